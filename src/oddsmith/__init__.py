@@ -1,0 +1,30 @@
+"""Probabilities that people can act on.
+
+A *score* is a real number, a *probability* comes from a score, and a *decision* comes from a
+probability and costs. Names load on first use, because scikit-learn and Numba are slow to import.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_MODULES = ("odds",)
+_HOMES = {
+    "InputError": "errors",
+    "ModelFileError": "errors",
+    "OddsmithWarning": "errors",
+}
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"oddsmith.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"oddsmith.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

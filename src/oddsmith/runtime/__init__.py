@@ -1,0 +1,1 @@
+"""The one JIT decorator, vector intrinsics and threads."""

@@ -1,0 +1,59 @@
+"""The one way to compile: no GIL, no `fastmath` (it breaks NaN), and a cache that cannot go stale.
+
+Kernels allocate nothing. Callers pass in every array, which frees Numba from counting references.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (oddsmith[\w.]*) import", re.MULTILINE)
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. Give it the same array types every time."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba found no writable folder, so each process compiles afresh
+        dispatcher._cache = _SourceCache(function)
+    return dispatcher
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. It has no entry from Python, so it compiles sooner."""
+    return numba.extending.register_jitable(**_OPTIONS)(function)
+
+
+class _SourceCache(FunctionCache):
+    """Numba watches only a kernel's own file; this also watches all that the file imports."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _fingerprint(function.__module__)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs the cache, not the result
+            super().save_overload(sig, data)
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    modules = [module]
+    for name in modules:
+        modules += [found for found in dict.fromkeys(_IMPORT.findall(_source(name))) if found not in modules]
+    return hashlib.sha256("".join(map(_source, modules)).encode()).hexdigest()
+
+
+@cache
+def _source(module: str) -> str:
+    path = _SOURCE_ROOT.joinpath(*module.split("."))
+    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    return file.read_text(encoding="utf-8") if file.exists() else ""
