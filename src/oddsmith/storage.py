@@ -95,7 +95,7 @@ def read(path: PathLike) -> Any:
                 f"{str(path)!r} is damaged or is not an Oddsmith model ({error}); restore it or fit again"
             ) from error
     raise ModelFileError(
-        f"{str(path)!r} is in format {manifest['format']}, newer than this release's {FORMAT}; upgrade Oddsmith"
+        f"{str(path)!r} is in format {manifest['format']}, newer than format {FORMAT}; upgrade Oddsmith"
     )
 
 

@@ -16,7 +16,7 @@ from numba.core.caching import FunctionCache
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (oddsmith[\w.]*) import", re.MULTILINE)
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
