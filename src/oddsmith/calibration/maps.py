@@ -1,0 +1,195 @@
+"""The frozen maps from scores to calibrated log odds. Applying one needs only NumPy.
+
+`apply` takes finite float64 scores, (rows,) for two classes or (rows, classes), and returns log odds
+or logits of the same shape. Every map tells:
+
+- `affine`: (slope, intercept) if it is slope·score + intercept, else None;
+- `direction`: 1 if it never falls, −1 if it never rises, 0 if it does both or mixes classes;
+- `fits(classes)`: whether it can serve that many classes.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from oddsmith.inputs import Floats
+from oddsmith.storage import require, stored
+
+_SUREST = 2.0**-53  # nearer than this to 1, a probability is 1
+
+
+@stored("affine_map")
+@dataclass(frozen=True)
+class Affine:
+    """slope·score + intercept: Platt scaling, temperature scaling, or by default no change."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(math.isfinite(self.slope) and math.isfinite(self.intercept), "a finite slope and intercept")
+
+    def apply(self, scores: Floats) -> Floats:
+        return scores * self.slope + self.intercept
+
+    @property
+    def affine(self) -> tuple[float, float]:
+        return self.slope, self.intercept
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.slope >= 0 else -1
+
+    def fits(self, classes: int) -> bool:
+        return True
+
+
+@stored("curve_map")
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Straight lines between points, level beyond the ends: isotonic, spline and Venn-Abers.
+
+    `values` are log odds, or with `of_probability` are probabilities, interpolated before their logit.
+    """
+
+    knots: Floats
+    values: Floats
+    of_probability: bool = False
+    affine = None
+
+    def __post_init__(self) -> None:
+        require(_finite(self.knots, 1) and _finite(self.values, 1), "a curve of finite points")
+        require(0 < len(self.knots) == len(self.values), "a value for each knot")
+        require((self.knots[1:] > self.knots[:-1]).all(), "rising knots")
+        require(not self.of_probability or 0 < self.values.min() <= self.values.max() < 1, "probabilities")
+
+    @classmethod
+    def through(cls, knots: Floats, probabilities: Floats) -> Self:
+        """The curve through probabilities at sorted knots, of which repeats count once."""
+        fresh = np.concatenate([[True], knots[1:] > knots[:-1]])
+        return cls(knots[fresh], np.minimum(np.maximum(probabilities[fresh], _SUREST), 1 - _SUREST), True)
+
+    def apply(self, scores: Floats) -> Floats:
+        values = np.interp(scores, self.knots, self.values)
+        return np.log(values / (1 - values)) if self.of_probability else values
+
+    @property
+    def direction(self) -> int:
+        return _direction(np.diff(self.values))
+
+    def fits(self, classes: int) -> bool:
+        return classes == 2
+
+
+@stored("beta_map")
+@dataclass(frozen=True)
+class Beta:
+    """a·log p − b·log(1 − p) + c, where p = σ(first(score)): beta calibration and two-class matrix scaling."""
+
+    first: Affine
+    a: float
+    b: float
+    c: float
+    affine = None
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.first, Affine), "an affine first step")
+        require(all(map(math.isfinite, (self.a, self.b, self.c))), "finite coefficients")
+
+    def apply(self, scores: Floats) -> Floats:
+        z = self.first.apply(scores)
+        return self.b * np.logaddexp(0, z) - self.a * np.logaddexp(0, -z) + self.c
+
+    @property
+    def direction(self) -> int:
+        return _direction(np.array([self.a, self.b]) * self.first.direction)
+
+    def fits(self, classes: int) -> bool:
+        return classes == 2
+
+
+BinaryMap = Affine | Curve | Beta
+
+
+@stored("one_vs_rest_map")
+@dataclass(frozen=True)
+class OneVsRest:
+    """log σ(parts[k](class k's score)), which softmax then normalises. A single part serves every class.
+
+    With `of_logits`, a class's score is its log odds against the rest, not its bare column.
+    """
+
+    parts: tuple[BinaryMap, ...]
+    of_logits: bool
+    affine = None
+    direction = 0
+
+    def __post_init__(self) -> None:
+        require(self.parts and all(isinstance(part, BinaryMap) for part in self.parts), "two-class maps")
+
+    def apply(self, scores: Floats) -> Floats:
+        own = against_rest(scores) if self.of_logits else scores
+        if len(self.parts) == 1:
+            z = self.parts[0].apply(own.T).T
+        else:
+            z = np.array([part.apply(column) for part, column in zip(self.parts, own.T, strict=True)]).T
+        return np.minimum(z, 0) - np.log(1 + np.exp(-np.abs(z)))
+
+    def fits(self, classes: int) -> bool:
+        return classes > 2 and len(self.parts) in (1, classes)
+
+
+@stored("matrix_map")
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """matrix · log softmax(first(scores)) + intercept: structured matrix scaling."""
+
+    first: Affine | OneVsRest
+    matrix: Floats
+    intercept: Floats
+    affine = None
+    direction = 0
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.first, Affine | OneVsRest), "a map as the first step")
+        require(_finite(self.matrix, 2) and _finite(self.intercept, 1), "finite coefficients")
+        require(self.matrix.shape == self.intercept.shape * 2, "a square matrix with an intercept a row")
+
+    def apply(self, scores: Floats) -> Floats:
+        return (self.matrix @ log_softmax(self.first.apply(scores)).T).T + self.intercept
+
+    def fits(self, classes: int) -> bool:
+        return 2 < classes == len(self.intercept) and self.first.fits(classes)
+
+
+Map = BinaryMap | OneVsRest | Matrix
+
+
+def log_softmax(logits: Floats) -> Floats:
+    """The log probabilities of (rows, classes) logits."""
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def against_rest(logits: Floats) -> Floats:
+    """Each class's log odds against all the others, exact even where its probability rounds to 1."""
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    top = shifted == 0
+    masses = np.exp(shifted)
+    others = np.where(top, 0, masses).sum(axis=1, keepdims=True) + (top.sum(axis=1, keepdims=True) - 1)
+    return shifted - np.log(np.maximum(others + (1 - masses), 1e-300))
+
+
+def _finite(values: object, dimensions: int) -> bool:
+    return (
+        isinstance(values, np.ndarray)
+        and values.dtype == np.float64
+        and values.ndim == dimensions
+        and bool(np.isfinite(values).all())
+    )
+
+
+def _direction(rises: Floats) -> int:
+    return 1 if (rises >= 0).all() else -1 if (rises <= 0).all() else 0
