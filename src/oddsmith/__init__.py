@@ -9,7 +9,7 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_MODULES = ("odds",)
+_MODULES = ("metrics", "odds",)
 _HOMES = {
     "InputError": "errors",
     "ModelFileError": "errors",

@@ -1,0 +1,78 @@
+"""95% intervals by the jackknife: leave out each group (or row) in turn, and see how far a figure moves.
+
+The moves come from each row's influence, so all of them together cost one pass over the rows. No random
+numbers are drawn, and the order of the rows does not matter.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from oddsmith.inputs import Array, Floats, effective_rows
+from oddsmith.results import Estimate
+
+LEVEL = 0.95
+UPPER = (1 + LEVEL) / 2
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+
+
+def totals(values: Floats, groups: Array | None) -> Floats:
+    """Sums over each independent unit: a group, or else a row."""
+    return values if groups is None else np.bincount(groups, values)
+
+
+def moves_of(influence: Floats, leverage: Floats, groups: Array | None) -> Floats:
+    """How far a figure moves without each unit. `leverage` is each row's share of the information."""
+    remaining = 1 - totals(leverage, groups)
+    return totals(influence, groups) / np.where(remaining > 1e-12, remaining, np.nan)
+
+
+def margin_of(moves: Floats) -> float:
+    """Half the interval's width; infinite if one unit holds all the information."""
+    count = len(moves)
+    if count < 2 or not np.isfinite(moves).all():
+        return math.inf
+    squares = np.square(moves - moves.mean())
+    if (spread := squares.sum()) == 0:
+        return 0.0
+    # Satterthwaite's degrees of freedom: few, when a few units make most of the spread.
+    freedom = min(count - 1, 2 / max(count * np.var(squares / spread), 1 / count))
+    return float(stdtrit(freedom, UPPER) * math.sqrt(spread * (count - 1) / count))
+
+
+def around(value: float, margin: float) -> Estimate:
+    return Estimate(float(value), float(value - margin), float(value + margin))
+
+
+def around_positive(value: float, margin: float) -> Estimate:
+    """The interval on the log scale, where a figure that cannot be negative is less skewed."""
+    if value == 0:
+        return Estimate(0.0, 0.0, margin)
+    with np.errstate(over="ignore"):
+        factor = float(np.exp(margin / value))
+    return Estimate(float(value), float(value) / factor, float(value) * factor)
+
+
+def mean_of(
+    values: Floats, weights: Floats, groups: Array | None = None, *, positive: bool = False
+) -> Estimate:
+    """A weighted mean. Say `positive` for a loss or a cost."""
+    shares = weights / weights.sum()
+    mean = shares @ values
+    margin = margin_of(moves_of(shares * (values - mean), shares, groups))
+    return (around_positive if positive else around)(mean, margin)
+
+
+def rate_of(outcomes: Floats, weights: Floats, groups: Array | None = None) -> Estimate:
+    """A weighted share of ones, with Wilson's interval on the effective number of rows."""
+    rate = float(np.average(outcomes, weights=weights))
+    size, z = effective_rows(weights, len(weights)), float(ndtri(UPPER))
+    if groups is not None:
+        units = totals(weights, groups)
+        margin = margin_of(moves_of(weights * (outcomes - rate) / units.sum(), weights / units.sum(), groups))
+        fewest = effective_rows(units, len(units))  # as if the rows of a group were copies
+        size = max(fewest, min(size, rate * (1 - rate) * (z / margin) ** 2)) if margin else fewest
+    centre = (rate * size + z * z / 2) / (size + z * z)
+    margin = z * math.sqrt(size * rate * (1 - rate) + z * z / 4) / (size + z * z)
+    return Estimate(rate, min(rate, max(0.0, centre - margin)), max(rate, min(1.0, centre + margin)))

@@ -1,0 +1,115 @@
+"""The three figures of a validation study: observed/expected, and the calibration intercept and slope.
+
+With more than two classes, each is about the top label. A figure that the rows cannot fix is NaN.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+
+from oddsmith.calibration.logistic import fit_logistic
+from oddsmith.inputs import Floats
+from oddsmith.metrics.intervals import UNKNOWN, around, around_positive, margin_of, moves_of, rate_of
+from oddsmith.metrics.sample import Forecasts, as_sample
+from oddsmith.results import Estimate
+
+
+def observed_expected(
+    y: ArrayLike,
+    p: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    positive: Any = None,
+    classes: ArrayLike | None = None,
+) -> Estimate:
+    """Σy / Σp, with a 95% interval. Below 1, the probabilities are too high on average.
+
+    >>> observed_expected([1, 0, 0, 0], [0.5] * 4).value
+    0.5
+    """
+    return ratio_of(as_sample(y, p, sample_weight, groups, positive, classes).view)
+
+
+def calibration_intercept(
+    y: ArrayLike,
+    p: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    positive: Any = None,
+    classes: ArrayLike | None = None,
+) -> Estimate:
+    """The b of σ(logit p + b), with the slope fixed at 1. Below 0, the probabilities are too high.
+
+    >>> round(calibration_intercept([1, 0, 0, 0], [0.5] * 4).value, 4)  # log 1/3
+    -1.0986
+    """
+    return intercept_of(as_sample(y, p, sample_weight, groups, positive, classes).view)
+
+
+def calibration_slope(
+    y: ArrayLike,
+    p: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    positive: Any = None,
+    classes: ArrayLike | None = None,
+) -> Estimate:
+    """The a of σ(a · logit p + b) (Cox, 1958). Below 1, the probabilities are too extreme.
+
+    >>> round(calibration_slope([0, 0, 0, 1, 0, 1, 1, 1], [0.1] * 4 + [0.9] * 4).value, 4)
+    0.5
+    """
+    return slope_of(as_sample(y, p, sample_weight, groups, positive, classes).view)
+
+
+def ratio_of(forecasts: Forecasts) -> Estimate:
+    expectations = forecasts.shares * forecasts.inside
+    expected = float(expectations.sum())
+    if not 0 < forecasts.rate < 1:
+        rate = rate_of(forecasts.outcomes, forecasts.weights, forecasts.groups)
+        return Estimate(rate.value / expected, rate.low / expected, rate.high / expected)
+    ratio = forecasts.rate / expected
+    influence = (forecasts.shares * forecasts.outcomes - ratio * expectations) / expected
+    return around_positive(ratio, margin_of(moves_of(influence, expectations / expected, forecasts.groups)))
+
+
+def intercept_of(forecasts: Forecasts) -> Estimate:
+    if not 0 < forecasts.rate < 1:
+        return UNKNOWN
+    log_odds = logit(forecasts.inside)
+    start = logit([forecasts.rate]) - logit(forecasts.shares @ forecasts.inside)
+    ones = np.ones((1, len(log_odds)))
+    (intercept,), _ = fit_logistic(ones, forecasts.outcomes, forecasts.weights, offset=log_odds, start=start)
+    return around(intercept, _margin(forecasts, expit(log_odds + intercept), ones[0]))
+
+
+def slope_of(forecasts: Forecasts) -> Estimate:
+    log_odds = logit(forecasts.inside)
+    if not _overlap(log_odds[forecasts.outcomes > 0], log_odds[forecasts.outcomes < 1]):
+        return UNKNOWN
+    standard = (log_odds - log_odds.mean()) / log_odds.std()
+    design = np.stack([standard, np.ones_like(standard)])
+    beta, hessian = fit_logistic(design, forecasts.outcomes, forecasts.weights)
+    apart_from_intercept = standard - hessian[0, 1] / hessian[1, 1]
+    margin = _margin(forecasts, expit(beta @ design), apart_from_intercept)
+    return around(beta[0] / log_odds.std(), margin / log_odds.std())
+
+
+def _overlap(events: Floats, others: Floats) -> bool:
+    """Unless the two outcomes overlap, the likelihood has no maximum."""
+    return bool(len(events) and len(others) and events.min() < others.max() and others.min() < events.max())
+
+
+def _margin(forecasts: Forecasts, fitted: Floats, column: Floats) -> float:
+    """The margin of one logistic coefficient, whose column is orthogonal to the others."""
+    information = forecasts.weights * fitted * (1 - fitted) * np.square(column)
+    if not (total := information.sum()) > 0:
+        return math.inf
+    influence = forecasts.weights * column * (forecasts.outcomes - fitted) / total
+    return margin_of(moves_of(influence, information / total, forecasts.groups))

@@ -1,0 +1,197 @@
+"""Labels and probabilities, checked once, in the two forms that every measure works on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith.errors import InputError, listed
+from oddsmith.inputs import (
+    Array,
+    Floats,
+    as_probabilities,
+    as_vector,
+    as_weights,
+    encode_labels,
+    factorize,
+    first_row,
+)
+
+SMALLEST = float(np.finfo(np.float64).eps)  # stands in for a probability of 0, whose logarithm is infinite
+_SUM_TOLERANCE = 0.021  # probabilities that were rounded to two decimals still pass
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """Probabilities of one yes-or-no event, with what happened. Weights are above zero."""
+
+    p: Floats
+    outcomes: Floats
+    weights: Floats
+    groups: Array | None = None
+
+    def take(self, rows: Array) -> "Forecasts":
+        return Forecasts(self.p[rows], self.outcomes[rows], self.weights[rows], _take(self.groups, rows))
+
+    @cached_property
+    def shares(self) -> Floats:
+        return self.weights / self.weights.sum()
+
+    @cached_property
+    def rate(self) -> float:
+        return float(np.average(self.outcomes, weights=self.weights))
+
+    @cached_property
+    def inside(self) -> Floats:
+        """The probabilities, kept off 0 and 1."""
+        return np.clip(self.p, SMALLEST, 1 - SMALLEST)
+
+    @cached_property
+    def ranks(self) -> Array:
+        """Each row's place among the distinct probabilities, so that ties always act as one."""
+        return np.unique(self.p, return_inverse=True)[1]
+
+    def share_below(self, mass: Floats) -> Floats:
+        """For each row, the share of all `mass` at lower probabilities, counting half of a tie."""
+        tied = np.bincount(self.ranks, mass)
+        running = np.cumsum(tied)
+        return ((running - tied / 2) / running[-1])[self.ranks]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows of weight above zero. For two classes `p` is a vector and the last class is the positive one."""
+
+    labels: Array
+    p: Floats
+    weights: Floats
+    groups: Array | None
+    classes: Array
+    kept: Array
+
+    @property
+    def binary(self) -> bool:
+        return self.p.ndim == 1
+
+    def take(self, rows: Array) -> "Sample":
+        groups = _take(self.groups, rows)
+        return Sample(
+            self.labels[rows], self.p[rows], self.weights[rows], groups, self.classes, self.kept[rows]
+        )
+
+    @cached_property
+    def view(self) -> Forecasts:
+        """The positive class; or, among more classes, whether the likeliest one was right."""
+        if self.binary:
+            return Forecasts(self.p, self.labels.astype(np.float64), self.weights, self.groups)
+        confidence = self.p.max(axis=1)
+        tied = (self.p == confidence[:, None]).sum(axis=1)  # classes that tie share the credit
+        return Forecasts(confidence, (self.of_truth() == confidence) / tied, self.weights, self.groups)
+
+    def against_rest(self) -> Iterator[Forecasts]:
+        """Each class against the others. Of two classes, the positive one says it all."""
+        if self.binary:
+            yield self.view
+            return
+        for code, column in enumerate(self.p.T):
+            yield Forecasts(column.copy(), (self.labels == code) * 1.0, self.weights, self.groups)
+
+    def of_truth(self) -> Floats:
+        """The probability that each row gave to its true class."""
+        if self.binary:
+            return np.where(self.labels == 1, self.p, 1 - self.p)
+        return self.p[np.arange(len(self.p)), self.labels]
+
+    def class_shares(self) -> Floats:
+        return np.bincount(self.labels, self.weights, len(self.classes)) / self.weights.sum()
+
+
+def as_sample(
+    y: ArrayLike,
+    p: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    positive: Any = None,
+    classes: ArrayLike | None = None,
+) -> Sample:
+    """Check what users pass. `classes` names the columns of `p`; by default they are the sorted labels."""
+    probabilities = _as_forecast(p)
+    rows, count = len(probabilities), probabilities.shape[1] if probabilities.ndim == 2 else 2
+    weights = as_weights(sample_weight, rows)
+    present: Any = slice(None) if weights is None else weights > 0
+    found, codes = factorize(y, "y", rows)
+    used = np.bincount(codes[present], minlength=len(found)) > 0
+    named = _name_classes(found[used], count, getattr(p, "columns", ()), classes, positive)
+    labels = encode_labels(found[used], classes=named)[1][np.cumsum(used)[codes[present]] - 1]
+    if positive is not None and _position(positive, named) == 0:
+        named, labels = named[::-1], 1 - labels
+        probabilities = probabilities[:, ::-1] if probabilities.ndim == 2 else probabilities
+    if probabilities.shape[1:] == (2,):
+        probabilities = probabilities[:, 1]
+    return Sample(
+        labels=labels,
+        p=probabilities[present],
+        weights=np.ones(rows) if weights is None else weights[present],
+        groups=None if groups is None else _take(factorize(groups, "groups", rows)[1], present),
+        classes=named,
+        kept=np.arange(rows)[present],
+    )
+
+
+def _take(groups: Array | None, rows: Any) -> Array | None:
+    """Group codes for some rows, numbered again without gaps."""
+    if groups is None:
+        return None
+    return (np.cumsum(np.bincount(groups[rows]) > 0) - 1)[groups[rows]]
+
+
+def _as_forecast(p: ArrayLike) -> Floats:
+    values = as_probabilities(p)
+    if values.size == 0:
+        raise InputError("p has no rows; give at least one probability")
+    if values.ndim != 2 or values.shape[1] == 1:
+        return as_vector(values, "p")
+    sums = values.sum(axis=1)
+    if (astray := np.abs(sums - 1) > _SUM_TOLERANCE).any():
+        row = first_row(astray)
+        raise InputError(
+            f"the probabilities in row {row} add up to {sums[row]:.4g}, not 1; "
+            "give one column for each class, or calibrate the scores first"
+        )
+    return values / sums[:, None] if np.abs(sums - 1).max() > 1e-12 else values
+
+
+def _name_classes(found: Array, count: int, header: Any, classes: ArrayLike | None, positive: Any) -> Array:
+    if classes is not None:
+        named = as_vector(classes, "classes")
+        if not len(named) == len(set(named.tolist())) == count:
+            raise InputError(f"p is for {count} classes, but classes is {listed(named)}; name each once")
+        return named
+    if len(header) == count and set(found.tolist()) <= set(header) and list(header) != list(range(count)):
+        return np.array(list(header), dtype=object)
+    if found.dtype.kind == "f" and (found != np.round(found)).any():
+        raise InputError(f"y is continuous ({listed(found, 4)}); give the labels first, then p")
+    return found if len(found) == count else _complete(found, count, positive)
+
+
+def _complete(found: Array, count: int, positive: Any) -> Array:
+    """The classes when y does not show one for each column, where they can only be one thing."""
+    labels = set(found.tolist())
+    if labels <= set(range(count)) and (count == 2 or 0 in labels):
+        return np.arange(count).astype(found.dtype if count == 2 else np.intp)
+    if count == 2 and labels == {-1}:
+        return np.array([-1, 1])
+    cure = "give p a column for each" if len(found) > count else "name them all, in order, with classes="
+    also = "" if positive is None else f" and positive is {listed([positive])}"
+    raise InputError(f"y holds {listed(found)}{also}, but p is for {count} classes; {cure}")
+
+
+def _position(positive: Any, classes: Array) -> int:
+    if len(classes) > 2:
+        raise InputError(f"positive applies to two classes, and there are {len(classes)}; leave it out")
+    if positive not in classes.tolist():
+        raise InputError(f"positive={listed([positive])} is not a label; choose from {listed(classes)}")
+    return int(classes.tolist().index(positive))
