@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 _MODULES = ("metrics", "odds",)
 _HOMES = {
+    "Calibrator": "calibration.calibrator",
     "InputError": "errors",
     "ModelFileError": "errors",
     "OddsmithWarning": "errors",

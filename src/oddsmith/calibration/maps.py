@@ -129,8 +129,11 @@ class OneVsRest:
     def __post_init__(self) -> None:
         require(self.parts and all(isinstance(part, BinaryMap) for part in self.parts), "two-class maps")
 
+    def class_scores(self, scores: Floats) -> Floats:
+        return against_rest(scores) if self.of_logits else scores
+
     def apply(self, scores: Floats) -> Floats:
-        own = against_rest(scores) if self.of_logits else scores
+        own = self.class_scores(scores)
         if len(self.parts) == 1:
             z = self.parts[0].apply(own.T).T
         else:

@@ -1,0 +1,281 @@
+"""`Calibrator`: honest probabilities from anyone's scores, as bare arrays."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith import odds, storage
+from oddsmith.calibration.fitting import check_method, fit_map
+from oddsmith.calibration.inverse import invert
+from oddsmith.calibration.record import Calibration
+from oddsmith.errors import InputError, listed, warn
+from oddsmith.inputs import (
+    Array,
+    Floats,
+    as_finite,
+    as_probabilities,
+    as_weights,
+    check_number,
+    encode_labels,
+    first_row,
+)
+from oddsmith.results import Estimate, ResultTable
+from oddsmith.storage import require, stored
+
+_SUM_TOLERANCE = 0.005  # a class: probabilities rounded to two decimals still count as summing to 1
+_SHAPE_NOTES = ("heavy_tails", "clumps", "not_sigmoid")
+
+
+class NotFittedError(InputError, AttributeError):
+    """A result was asked of a calibrator that does not have it."""
+
+
+@stored("calibrator")
+@dataclass(frozen=True, eq=False)
+class SavedCalibrator:
+    """All that a `Calibrator`'s file holds."""
+
+    calibration: Calibration
+    classes: Array
+    method: str
+    random_state: int
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.calibration, Calibration), "a calibration")
+        require(self.classes.ndim == 1 and len(self.classes) >= 2, "two classes or more")
+        require(self.calibration.map.fits(len(self.classes)), "a map for these classes")
+
+
+class Calibrator:
+    """Turn scores into probabilities, learning from rows that the scoring model was not trained on.
+
+    `kind` says what the input is: "score" (a margin or a rating), "log_odds" (logits) or "probability".
+    It is (rows,) for the last of two classes, or (rows, classes) in the sorted order of the labels.
+    `method` is "platt", "temperature", "isotonic", "beta", "spline", "venn_abers", "matrix", "none",
+    or "auto", which chooses by cross-validation; `random_state` seeds its folds.
+
+    >>> margins, y = np.linspace(-2, 2, 200), np.arange(200) % 10 < np.arange(200) / 20
+    >>> calibrator = Calibrator(kind="score", method="platt").fit(margins, y)
+    >>> calibrator.predict_proba([1.0]).round(1)
+    array([[0.2, 0.8]])
+    """
+
+    classes_: Array
+    calibration_: Calibration
+
+    def __init__(self, kind: str, method: str = "auto", random_state: int = 0) -> None:
+        self.kind, self.method, self.random_state = kind, method, random_state
+
+    def fit(
+        self,
+        scores: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the map. `groups` and `time` shape the folds of "auto"; `groups` also widen the intervals."""
+        check_method(self.kind, self.method)
+        check_number("random_state", self.random_state, 0, whole=True)
+        values = read_scores(scores, self.kind)
+        classes, labels = encode_labels(y, len(values))
+        weights = as_weights(sample_weight, len(values))
+        if weights is not None and weights.min() == 0:
+            classes, labels = _weighted_classes(classes, labels, weights, _classes_scored(values))
+        _check_columns(values, classes)
+        labels = labels.astype(np.min_scalar_type(len(classes)))
+        self.calibration_ = fit_map(
+            values,
+            labels,
+            weights,
+            kind=self.kind,
+            method=self.method,
+            groups=groups,
+            time=time,
+            seed=self.random_state,
+        )
+        self.classes_ = classes
+        warn_of_notes(self.calibration_, self.method)
+        return self
+
+    def decision_function(self, scores: ArrayLike) -> Floats:
+        """The calibrated log odds of the last of two classes, or (rows, classes) logits."""
+        return self._fitted.apply(self._read(scores))
+
+    def predict_proba(self, scores: ArrayLike) -> Floats:
+        """(rows, classes) probabilities, with columns as in `classes_`."""
+        z = self.decision_function(scores)
+        return odds.to_probability(np.column_stack([-z, z])) if z.ndim == 1 else odds.softmax(z)
+
+    def predict(self, scores: ArrayLike) -> Array:
+        """The likeliest label; of two classes, the positive one where p ≥ 0.5."""
+        p = self.predict_proba(scores)
+        return self.classes_[odds.classify(p[:, 1]).astype(int) if p.shape[1] == 2 else p.argmax(axis=1)]
+
+    def predict_interval(self, scores: ArrayLike) -> Floats:
+        """Venn-Abers' p₀ and p₁ as (rows, 2), or for each class against the rest as (rows, classes, 2)."""
+        if not self._fitted.bounds:
+            raise InputError(f'{self.method_!r} gives no interval; fit with method="venn_abers"')
+        return np.stack(self._fitted.interval(self._read(scores)), axis=-1)
+
+    def score_for(self, probability: ArrayLike) -> Any:
+        """The least input whose calibrated probability is at least `probability`, in the input's own kind.
+
+        It is inf if no input gets there. For reversed scores it is the greatest such input, or −inf.
+        """
+        calibration = self._fitted
+        if len(self.classes_) > 2:
+            raise InputError("only a calibrator of two classes can be inverted")
+        return invert(calibration, as_probabilities(probability, "probability"))
+
+    @property
+    def method_(self) -> str:
+        """The method in use, which "auto" has chosen."""
+        return self._fitted.method
+
+    @property
+    def comparison_(self) -> ResultTable | None:
+        """The cross-validated log loss of each method that "auto" tried."""
+        return self._fitted.comparison
+
+    @property
+    def notes_(self) -> dict[str, str]:
+        """A sentence for each assumption that the calibration rows contradict."""
+        return dict(self._fitted.notes)
+
+    @property
+    def slope_(self) -> float:
+        """a in σ(a·s + b), where s is the score, or the log odds of a probability."""
+        return self._line[0]
+
+    @property
+    def intercept_(self) -> float:
+        """b in σ(a·s + b)."""
+        return self._line[1]
+
+    @property
+    def A_(self) -> float:
+        """A in Platt's own form, 1 / (1 + exp(A·s + B))."""
+        return -self.slope_
+
+    @property
+    def B_(self) -> float:
+        """B in Platt's own form."""
+        return -self.intercept_
+
+    @property
+    def temperature_(self) -> float:
+        """T = 1 / slope."""
+        return 1 / self.slope_ if self.slope_ else math.inf
+
+    @property
+    def slope_interval_(self) -> Estimate:
+        """Platt's slope with its 95% interval."""
+        return Estimate(self.slope_, *self._interval("slope"))
+
+    @property
+    def intercept_interval_(self) -> Estimate:
+        """Platt's intercept with its 95% interval."""
+        return Estimate(self.intercept_, *self._interval("intercept"))
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a file that `oddsmith.load` opens."""
+        storage.write(path, SavedCalibrator(self._fitted, self.classes_, self.method, self.random_state))
+
+    @classmethod
+    def from_record(cls, record: SavedCalibrator) -> Self:
+        """The fitted calibrator that a file held."""
+        calibrator = cls(record.calibration.kind, record.method, record.random_state)
+        calibrator.calibration_, calibrator.classes_ = record.calibration, record.classes
+        return calibrator
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options, so that scikit-learn's `clone` works."""
+        return {"kind": self.kind, "method": self.method, "random_state": self.random_state}
+
+    def __repr__(self) -> str:
+        chosen = f" using {self.method_!r}" if self.method == "auto" and hasattr(self, "classes_") else ""
+        return f"Calibrator(kind={self.kind!r}, method={self.method!r}){chosen}"
+
+    @property
+    def _fitted(self) -> Calibration:
+        if not hasattr(self, "calibration_"):
+            raise NotFittedError("this Calibrator is not fitted; call fit(scores, y) first")
+        return self.calibration_
+
+    @property
+    def _line(self) -> tuple[float, float]:
+        if (line := self._fitted.map.affine) is None:
+            raise NotFittedError(
+                f"this {self.method_!r} map has no single slope and intercept; "
+                'use method="temperature", or for two classes "platt"'
+            )
+        return line
+
+    def _interval(self, name: str) -> tuple[float, float]:
+        if name not in self._fitted.intervals:
+            raise NotFittedError(f'{self.method_!r} gives no interval for the {name}; use method="platt"')
+        return self._fitted.intervals[name]
+
+    def _read(self, scores: ArrayLike) -> Floats:
+        values = read_scores(scores, self._fitted.kind)
+        _check_columns(values, self.classes_)
+        return values
+
+
+def read_scores(scores: ArrayLike, kind: str) -> Floats:
+    """Checked input: (rows,) for two classes, whether it came as one column or two, else (rows, classes)."""
+    values = np.atleast_1d(
+        as_probabilities(scores, "scores") if kind == "probability" else as_finite(scores, "scores")
+    )
+    if values.ndim > 2 or (values.ndim == 2 and not values.shape[1]):
+        raise InputError(f"scores should be (rows,) or (rows, classes); got shape {values.shape}")
+    if values.ndim == 1 or values.shape[1] == 1:
+        return values.ravel()
+    if kind == "probability":
+        astray = np.abs(values.sum(axis=1) - 1) > min(_SUM_TOLERANCE * values.shape[1], 0.1)
+        if astray.any():
+            raise InputError(
+                f"the probabilities in row {first_row(astray)} do not sum to 1; give a column for every "
+                'class, or use kind="score" for separate one-vs-rest outputs'
+            )
+    if values.shape[1] > 2:
+        return values
+    return values[:, 1] if kind == "probability" else values[:, 1] - values[:, 0]
+
+
+def warn_of_notes(calibration: Calibration, requested: str) -> None:
+    """Warn of each failed assumption, except those of Platt's that "auto" has already weighed."""
+    for code, note in calibration.notes.items():
+        if requested != "auto":
+            warn(f'{note}; try method="auto"' if code in (*_SHAPE_NOTES, "not_monotone") else note)
+        elif code not in _SHAPE_NOTES:
+            warn(note)
+
+
+def _classes_scored(values: Floats) -> int:
+    return 2 if values.ndim == 1 else values.shape[1]
+
+
+def _check_columns(values: Floats, classes: Array) -> None:
+    if _classes_scored(values) != len(classes):
+        raise InputError(
+            f"the scores are for {_classes_scored(values)} classes, but y has {len(classes)} "
+            f"({listed(classes)}); give one column for each class, in that order, and rows of every class"
+        )
+
+
+def _weighted_classes(classes: Array, labels: Array, weights: Floats, scored: int) -> tuple[Array, Array]:
+    """Drop the classes that only rows of weight zero have, unless the scores have columns for them."""
+    present = np.bincount(labels, weights) > 0
+    if present.sum() < 2:
+        raise InputError(
+            f"only one class, {listed(classes[present])}, has a sample_weight above zero; "
+            "give weight to at least two classes"
+        )
+    if len(classes) == scored:
+        return classes, labels
+    return classes[present], np.maximum(np.cumsum(present) - 1, 0)[labels]

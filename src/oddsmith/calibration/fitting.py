@@ -1,0 +1,158 @@
+"""From checked scores and labels to a fitted `Calibration`, by any method."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith.calibration import diagnostics, multiclass, selection
+from oddsmith.calibration.isotonic import fit_isotonic
+from oddsmith.calibration.maps import Affine, Beta, BinaryMap, Map, OneVsRest
+from oddsmith.calibration.parametric import fit_beta, fit_platt, fit_temperature, platt_line
+from oddsmith.calibration.record import KINDS, WIDEST_LIMITS, Calibration, to_scores
+from oddsmith.calibration.sample import Bins, Sample
+from oddsmith.calibration.spline import fit_spline
+from oddsmith.errors import InputError
+from oddsmith.inputs import Array, Floats, check_choice
+from oddsmith.splits import group_codes, time_ranks
+
+METHODS = ("auto", "none", "platt", "temperature", "isotonic", "beta", "spline", "venn_abers", "matrix")
+
+
+def check_method(kind: str, method: str) -> None:
+    check_choice("kind", kind, KINDS)
+    check_choice("method", method, METHODS)
+    if (kind, method) == ("score", "none"):
+        raise InputError(
+            'method="none" cannot turn kind="score" into probabilities; choose another method, '
+            'or say kind="log_odds" if that is what the scores are'
+        )
+
+
+def fit_map(
+    scores: Floats,
+    labels: Array,
+    weights: Floats | None,
+    *,
+    kind: str,
+    method: str,
+    groups: ArrayLike | None = None,
+    time: ArrayLike | None = None,
+    seed: int = 0,
+    monotone: bool = False,
+) -> Calibration:
+    """Calibrate finite scores of a `kind`, (rows,) for two classes or else (rows, classes), on class codes.
+
+    With `monotone`, a higher score never gets a lower probability. Doubts become notes, not warnings.
+
+    >>> fit_map(np.array([0.0, 1, 2, 3]), np.array([0, 1, 0, 1]), None, kind="score", method="platt").method
+    'platt'
+    """
+    check_method(kind, method)
+    if monotone and method == "matrix":
+        raise InputError('method="matrix" cannot be kept monotone; use "auto" or "temperature"')
+    codes, ranks = group_codes(groups, len(labels)), time_ranks(time, len(labels))
+    if weights is not None:
+        kept = np.flatnonzero(weights) if weights.min() == 0 else slice(None)
+        scores, labels, weights = scores[kept], labels[kept], weights[kept] / weights[kept].mean()
+        codes, ranks = (None if values is None else values[kept] for values in (codes, ranks))
+        weights = None if weights.min() == weights.max() else weights
+    limits = _limits(scores) if kind == "probability" and method != "none" else WIDEST_LIMITS
+    if kind == "probability":
+        scores = to_scores(scores, limits)
+    if scores.ndim == 1:
+        sample = Sample(scores, labels.astype(bool, copy=False), weights, kind != "score")
+    else:
+        sample = Sample(np.asfortranarray(scores), labels, weights, kind != "score")
+    if method == "auto":
+        fitted = _choose(sample, kind, codes, ranks, seed, monotone)
+    else:
+        fitted = _fit(sample, kind, method, codes, monotone)
+        line = fitted.map if method == "platt" and isinstance(fitted.map, Affine) else None
+        fitted.notes.update({} if method == "none" else _notes(sample, line, codes))
+    return replace(fitted, limits=limits) if kind == "probability" else fitted
+
+
+def _limits(p: Floats) -> tuple[float, float]:
+    """An exact 0 or 1 is read as twice as sure as the surest other value, since it is often just a vote."""
+    low, high = WIDEST_LIMITS
+    if p.min() == 0:
+        least = p.min(where=p > 0, initial=0.01)
+        low = max(math.log(least) - math.log(2), low)
+    if p.max() == 1 and p.ndim == 1:
+        least = 1 - p.max(where=p < 1, initial=0.99)
+        high = math.log(2) - math.log(least)
+    return low, high
+
+
+def _notes(sample: Sample, line: Affine | None, groups: Array | None) -> dict[str, str]:
+    shape = diagnostics.check_shape(sample, line, groups) if sample.classes == 2 else {}
+    return diagnostics.count_events(sample) | shape
+
+
+def _choose(
+    sample: Sample, kind: str, groups: Array | None, time: Array | None, seed: int, monotone: bool
+) -> Calibration:
+    pooled = Bins(sample).pooled() if sample.classes == 2 else sample
+    notes = _notes(sample, fit_platt(pooled, monotone=False) if sample.classes == 2 else None, groups)
+    menu = selection.candidates(sample, notes, monotone)
+    try:
+        method, losses = selection.compare(sample, menu, groups, time, seed)
+    except InputError:
+        method, losses = next(iter(menu)), {}
+        notes["not_compared"] = (
+            f'the rows cannot be split so that each class is both fitted and tested, so "{method}" was '
+            "used without comparing methods; add rows or groups of the rarest class"
+        )
+    if method == "platt":
+        return replace(_fit(sample, kind, method, groups, monotone), notes=notes, losses=losses)
+    return Calibration(menu[method](pooled), kind, method, notes, losses)
+
+
+def _fit(sample: Sample, kind: str, method: str, groups: Array | None, monotone: bool) -> Calibration:
+    if method == "platt" and sample.classes == 2:
+        line = platt_line(sample, monotone, groups)
+        intervals = {name: (part.low, part.high) for name, part in vars(line).items()}
+        return Calibration(Affine(line.slope.value, line.intercept.value), kind, method, intervals=intervals)
+    if method == "venn_abers":
+        from oddsmith.calibration.venn_abers import fit_venn_abers  # the one method that needs Numba
+
+        parts = [sample] if sample.classes == 2 else multiclass.class_samples(sample)
+        curves, bounds = zip(*map(fit_venn_abers, parts), strict=True)
+        joined = curves[0] if sample.classes == 2 else OneVsRest(curves, sample.are_log_odds)
+        return Calibration(joined, kind, method, bounds=bounds)
+    if method == "none":
+        return Calibration(Affine(), kind, method)
+    fit = _fit_two_classes if sample.classes == 2 else _fit_many_classes
+    return Calibration(fit(sample, method, monotone), kind, method)
+
+
+def _fit_two_classes(sample: Sample, method: str, monotone: bool) -> BinaryMap:
+    if method == "isotonic":
+        return fit_isotonic(sample.scores, sample.labels, sample.weights)
+    if method == "matrix":
+        return _fit_two_class_matrix(sample)
+    fits = {"platt": fit_platt, "temperature": fit_temperature, "beta": fit_beta, "spline": fit_spline}
+    return fits[method](sample, monotone)
+
+
+def _fit_many_classes(sample: Sample, method: str, monotone: bool) -> Map:
+    if method == "temperature":
+        return multiclass.fit_shared_temperature(sample)
+    if method == "matrix":
+        return multiclass.fit_matrix(sample, multiclass.fit_shared_temperature(sample))
+    if method == "spline":
+        return multiclass.fit_shared_spline(sample)
+    return multiclass.fit_each_class(sample, lambda part: _fit_two_classes(part, method, monotone))
+
+
+def _fit_two_class_matrix(sample: Sample) -> Beta:
+    """With two classes, the difference of matrix scaling's two logits is a beta map."""
+    first = fit_temperature(sample, monotone=False)
+    columns = np.array([np.zeros(len(sample.scores)), sample.scores]).T
+    fitted = multiclass.fit_matrix(
+        sample._replace(scores=columns, labels=sample.labels.astype(np.intp)), first
+    )
+    minus_b, a = (fitted.matrix[1] - fitted.matrix[0]).tolist()
+    return Beta(first, a, -minus_b, float(fitted.intercept[1] - fitted.intercept[0]))

@@ -1,0 +1,93 @@
+"""A penalised linear spline in the log odds, monotone unless told otherwise.
+
+The coefficients are the rises from knot to knot. Their Gaussian prior leaves two trends nearly free,
+the score itself and a compression of it that tames heavy tails, and lets the slope wander smoothly
+around them. So few rows give a smooth curve, and many rows whatever shape they show.
+"""
+
+import numpy as np
+
+from oddsmith.calibration.logistic import fit_logistic
+from oddsmith.calibration.maps import Curve
+from oddsmith.calibration.parametric import smoothed_targets
+from oddsmith.calibration.sample import Bins, Sample
+from oddsmith.inputs import Floats
+
+P = dict(
+    knots=16, trend=8.0, lin=8.0, wander=5.0, reach=0.2, core=0.2, smooth=1.0, mix=0.5, natural=0, rank=0.0
+)
+_LEAST_RISE = 1e-3  # over the whole curve; it keeps distinct scores in their order
+
+
+def fit_spline(sample: Sample, monotone: bool) -> Curve:
+    """A spline that only rises or, for reversed scores unless `monotone`, only falls."""
+    return fit_spline_to_cells(Bins(sample).pooled(), monotone)
+
+
+def fit_spline_to_cells(cells: Sample, monotone: bool, free: bool = False) -> Curve:
+    """The spline for a sample that `Bins` has pooled. If `free`, it may both rise and fall."""
+    scores, targets = cells.scores, smoothed_targets(cells)
+    targets = P["smooth"] * targets + (1 - P["smooth"]) * cells.labels
+    rate = np.average(smoothed_targets(cells), weights=cells.weights)
+    base = np.log(rate / (1 - rate))
+    if scores[0] == scores[-1]:
+        return Curve(scores[:1], np.array([base]))
+    knots, places, prior, rising = _layout(cells)
+    sign = 1.0 if monotone or rising else -1.0
+    ramps = np.clip((scores - knots[:-1, None]) / np.diff(knots)[:, None], 0, 1)
+    centres = np.average(ramps, axis=1, weights=cells.weights)
+    design = np.vstack([sign * (ramps - centres[:, None]), np.ones(len(scores))])
+    penalty = np.zeros((len(knots), len(knots)))
+    penalty[:-1, :-1] = np.linalg.inv(prior)
+    beta, _ = fit_logistic(
+        design,
+        targets,
+        cells.weights,
+        penalty=penalty,
+        non_negative=None if free else np.arange(len(knots)) < len(ramps),
+        start=np.append(np.zeros(len(ramps)), base),
+    )
+    rises = sign * (beta[:-1] + _LEAST_RISE * np.diff(places))
+    return _extended(knots, beta[-1] - rises @ centres + np.concatenate([[0], np.cumsum(rises)]))
+
+
+def _layout(cells: Sample) -> tuple[Floats, Floats, Floats, bool]:
+    """The knots, their places from 0 to 1, the prior covariance of the rises, and whether risk rises."""
+    assert cells.weights is not None
+    scores, position = np.unique(cells.scores, return_inverse=True)
+    others, events = (np.bincount(position, cells.weights * flags) for flags in (~cells.labels, cells.labels))
+    # Each class has half the mass, so that rare events get their share of the knots.
+    mass = others / (others.sum() or 1) + events / (events.sum() or 1)
+    mass /= mass.sum()
+    ranks = np.cumsum(mass) - mass / 2
+    centre = np.interp(0.5, ranks, scores)
+    distances = np.abs(scores - centre)
+    order = np.argsort(distances)
+    core = np.interp(P["core"], np.cumsum(mass[order]), distances[order]) or distances[distances > 0].min()
+    if P["natural"] and cells.are_log_odds:
+        centre, core = 0, P["natural"]
+    compressed = _to_unit(np.arcsinh((scores - centre) / core))
+    places = P["mix"] * compressed + (1 - P["mix"]) * _to_unit(ranks)
+    chosen = np.unique(np.searchsorted(places, np.linspace(0, places[-1], P["knots"])))
+    knots, places = scores[chosen], places[chosen]
+    widths, middles = np.diff(places), (places[1:] + places[:-1]) / 2
+    trends = np.diff([P["lin"] * _to_unit(knots), P["trend"] * compressed[chosen], P["rank"] * ranks[chosen]])
+    wander = (
+        P["wander"] ** 2 * np.outer(widths, widths) * np.exp(-np.abs(middles - middles[:, None]) / P["reach"])
+    )
+    rising = events @ ranks >= 0.5 * events.sum()
+    return knots, places, trends.T @ trends + wander, bool(rising)
+
+
+def _to_unit(rising: Floats) -> Floats:
+    return (rising - rising[0]) / (rising[-1] - rising[0])
+
+
+def _extended(knots: Floats, values: Floats) -> Curve:
+    """Carry each end's slope on for as far again as the knots reach, but by one unit of log odds at most."""
+    span = knots[-1] - knots[0]
+    ends = np.clip(np.diff(values)[[0, -1]] * (span / np.diff(knots)[[0, -1]]), -1, 1)
+    return Curve(
+        np.concatenate([[knots[0] - span], knots, [knots[-1] + span]]),
+        np.concatenate([[values[0] - ends[0]], values, [values[-1] + ends[1]]]),
+    )
