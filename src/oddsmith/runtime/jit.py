@@ -27,9 +27,27 @@ def kernel(function: Callable[..., Any]) -> Any:
     return dispatcher
 
 
+def kernel_for(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Any]:
+    """A kernel that meets users' own arrays. It is compiled for these types at once, and never again."""
+
+    def compile_now(function: Callable[..., Any]) -> Any:
+        dispatcher = kernel(function)
+        for signature in signatures:
+            dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher
+
+    return compile_now
+
+
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. It has no entry from Python, so it compiles sooner."""
     return numba.extending.register_jitable(**_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A helper that is copied into its callers. Only such a helper may return a view of an array."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
 
 
 class _SourceCache(FunctionCache):

@@ -1,0 +1,1 @@
+"""Columns to byte codes: edges for numbers, encodings for categories."""

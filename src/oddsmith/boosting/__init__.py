@@ -1,0 +1,1 @@
+"""Losses, the shard, the boosting loop and when to stop it."""

@@ -1,0 +1,163 @@
+"""One ensemble in training: its memory, its threads, and the trees and losses so far."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oddsmith.bins.codes import BLOCK, Codes
+from oddsmith.boosting.settings import Settings
+from oddsmith.boosting.shard import GRADIENT_SIZES, UNIT, Shard, apply_tree
+from oddsmith.boosting.team import Board, Member, boost
+from oddsmith.inputs import Array, Floats
+from oddsmith.runtime.jit import kernel
+from oddsmith.runtime.memory import aligned
+from oddsmith.runtime.threads import Pool, meeting_point
+from oddsmith.trees import forest
+from oddsmith.trees.forest import Forest, Packed
+from oddsmith.trees.grow import make_grower
+from oddsmith.trees.layout import Columns, Layout, Rows, arrange_columns
+from oddsmith.trees.partition import column_for
+from oddsmith.trees.records import SPLIT
+from oddsmith.trees.route import scratch_for_leaves
+from oddsmith.trees.split import BARRED
+
+_HISTOGRAM_BYTES = 256 << 20  # past this, nodes go without a kept histogram and both children are built
+_CODES_A_THREAD = 40_000  # with less to do, threads only wait for each other
+_CODES_A_CALL = 300_000_000  # about a quarter of a second, after which Python can notice Ctrl-C
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows that an ensemble learns from and is measured on."""
+
+    codes: Codes
+    layout: Layout
+    rows: Rows
+    labels: Array
+    weights: Array  # positive to train on, negative if held out, zero to ignore
+    start: Floats  # (outputs, 1) or (outputs, rows)
+
+
+class Booster:
+    """Grows an ensemble a few rounds at a time. `losses` has a (training, held-out) pair after each."""
+
+    def __init__(self, problem: Problem, settings: Settings, pool: Pool) -> None:
+        self._problem, self._pool, self.rounds = problem, pool, 0
+        training_rows = int(np.count_nonzero(problem.weights > 0))
+        self._task = settings.task(training_rows)
+        self._rules = settings.rules(training_rows, problem.layout.features)
+        self._leaves, self._outputs = int(self._rules["max_leaves"]), len(problem.start)
+        self._width = self._outputs if settings.shared_trees else 1
+        self.trees_a_round = self._outputs // self._width
+        self._size = len(problem.rows.cells) or problem.codes.shape[0] * problem.codes.shape[1]
+        threads = max(1, min(pool.size, self._size // _CODES_A_THREAD, problem.codes.shape[1] // BLOCK))
+        self._columns = arrange_columns(problem.codes, self._leaves - 1)
+        self._shards = _make_shards(problem, threads)
+        histogram_bytes = 8 * int(problem.layout.panel_start[-1])
+        slots = min(self._leaves, _HISTOGRAM_BYTES // histogram_bytes)
+        self._growers = [make_grower(self._rules, 2 * self._leaves, slots) for _ in range(threads)]
+        self._board = _make_board(problem.layout, threads, slots, self._leaves, self._width)
+        self._weight = np.array([np.maximum(sign * problem.weights, 0).sum(dtype=float) for sign in (1, -1)])
+        self._parts: list[tuple[Array, Array, Array, Array]] = []
+        self._report = np.zeros((threads, GRADIENT_SIZES + self._outputs), np.int64)
+        self.losses: list[Floats] = []
+        self._run(0)
+
+    @property
+    def scores(self) -> Floats:
+        """The (rows, outputs) scores so far, of held-out rows too."""
+        return self._shards[0].scores[:, : len(self._problem.labels)].T
+
+    @property
+    def rounds_a_call(self) -> int:
+        work = (self._size + 4 * self._leaves * int(self._problem.layout.panel_start[-1])) * self.trees_a_round
+        return max(1, _CODES_A_CALL // work)
+
+    def forest(self, rounds: int | None = None) -> Forest:
+        whole = Forest.from_parts(self._parts)
+        return whole if rounds in (None, self.rounds) else whole.part(0, (rounds or 0) * self.trees_a_round)
+
+    def resume(self, grown: Forest) -> None:
+        """Take up the trees of an earlier fit, as though they had just been grown."""
+        columns = arrange_columns(self._problem.codes, int(grown.trees[:, forest.SPLITS].max(initial=0)))
+        self._pool.map(lambda shard: replay(shard, columns, grown.packed), self._shards)
+        self._parts, self.rounds = [(grown.trees, grown.splits, grown.gains, grown.values)], len(grown) // self.trees_a_round
+        self.losses.clear()
+        self._run(0)
+
+    def advance(self, rounds: int) -> None:
+        for done in range(0, rounds, self.rounds_a_call):
+            self._run(min(self.rounds_a_call, rounds - done))
+
+    def _run(self, rounds: int) -> None:
+        problem = self._problem
+        reports = np.tile(self._report, (rounds + 1, 1, 1))
+        members = [self._make_member(rank, rounds * self.trees_a_round) for rank in range(len(self._shards))]
+        run = partial(boost, self.rounds, reports, self._task)
+        self._pool.together(
+            [
+                partial(run, shard, problem.rows, self._columns, problem.layout, grower, self._board, member)
+                for shard, grower, member in zip(self._shards, self._growers, members, strict=True)
+            ]
+        )
+        self._report, self.rounds = reports[-1], self.rounds + rounds
+        sums = reports[min(1, rounds) :, :, :GRADIENT_SIZES].sum(axis=1)
+        self.losses.extend(sums / UNIT / np.maximum(self._weight, 1e-300))
+        self._parts.append(_trim(members[0], self._leaves, self._width))
+
+    def _make_member(self, rank: int, count: int) -> Member:
+        index, trees = np.arange(count), np.zeros((count, 5), np.int64)
+        trees[:, forest.OUTPUT], trees[:, forest.WIDTH] = index % self.trees_a_round, self._width
+        trees[:, forest.FIRST_SPLIT] = index * self._leaves
+        trees[:, forest.FIRST_VALUE] = index * self._leaves * self._width
+        grown = Packed(
+            trees,
+            np.zeros((count * self._leaves, forest.FIELDS), np.int32),
+            np.zeros(count * self._leaves * self._width + forest.OVERREAD, np.float32),
+        )
+        offers = np.full(self._problem.layout.lanes.shape[1], BARRED, np.int32)
+        gains = np.zeros(count * self._leaves, np.float32)
+        return Member(rank, offers, np.zeros(self._outputs, np.int64), grown, gains)
+
+
+def _make_shards(problem: Problem, count: int) -> list[Shard]:
+    rows, padded, outputs = len(problem.labels), problem.codes.shape[1], len(problem.start)
+    labels, weights = aligned(padded, np.int32), aligned(padded, np.float32)
+    scores, residuals = aligned((outputs, padded), np.float64), aligned((outputs, padded), np.float32)
+    labels[:rows], weights[:rows], scores[:, :rows] = problem.labels, problem.weights, problem.start
+    state = labels, weights, scores, residuals, aligned(padded, np.int64), aligned((2, padded), np.uint32)
+    ends = [padded // BLOCK * k // count * BLOCK for k in range(count + 1)]
+    return [Shard(ends[k], ends[k + 1], 0, *state, scratch_for_leaves()) for k in range(count)]
+
+
+def _make_board(layout: Layout, threads: int, slots: int, leaves: int, width: int) -> Board:
+    panels = len(layout.panel_start) - 1
+    return Board(
+        meeting_point(),
+        aligned((slots + 2 + threads, int(layout.panel_start[-1])), np.int64),
+        np.zeros((threads, 2 * leaves + 4, 2), np.int64),
+        np.zeros((threads, 2 * leaves + 2), SPLIT),
+        np.zeros((threads, width, leaves), np.int64),
+        np.arange(threads + 1) * panels // threads,
+    )
+
+
+def _trim(member: Member, leaves: int, width: int) -> tuple[Array, Array, Array, Array]:
+    """The arrays of a forest, without the room that its trees did not use."""
+    trees, splits, values = member.grown
+    counts = trees[:, forest.SPLITS, None]
+    used = (np.arange(leaves) < counts).ravel()
+    used_values = (np.arange(leaves * width) < (counts + 1) * width).ravel()
+    return trees[:, :3].astype(np.int32), splits[used], member.gains[used], values[: -forest.OVERREAD][used_values]
+
+
+@kernel
+def replay(shard: Shard, columns: Columns, trees: Packed) -> None:
+    """Add finished trees to a shard's scores."""
+    for index in range(len(trees.trees)):
+        tree = trees.trees[index]
+        for number in range(tree[forest.SPLITS]):
+            feature = trees.splits[tree[forest.FIRST_SPLIT] + number, forest.FEATURE]
+            column_for(columns, feature, number, shard.start, shard.stop)
+        apply_tree(shard, columns, trees, index)

@@ -1,0 +1,132 @@
+"""A shard: a range of rows, with their labels, scores and gradients.
+
+Whatever a shard reports is an integer, so the sum over shards is the same however rows are divided.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith.bins.codes import BLOCK
+from oddsmith.boosting.losses import LANES, curvature, update_residuals
+from oddsmith.inputs import Array
+from oddsmith.runtime.chance import derive, uniforms
+from oddsmith.runtime.intrinsics import poke
+from oddsmith.runtime.jit import helper
+from oddsmith.runtime.simd import absolute, arange, bits, cast, floor, full, interleave, load, store, total
+from oddsmith.runtime.simd import view, where
+from oddsmith.trees.forest import Packed
+from oddsmith.trees.layout import Columns
+from oddsmith.trees.route import add_tree
+
+UNIT = 2.0**24  # the integer that stands for 1 in reported sums
+TRAINING_LOSS, HELD_OUT_LOSS, GRADIENT_SIZES = range(3)  # the entries of a shard's report
+
+# How a round is fitted.
+TASK = np.dtype(
+    [
+        ("loss", "i8"),
+        ("seed", "u8"),
+        ("subsample", "f8"),
+        ("by_gradient", "?"),
+        ("shared_trees", "?"),  # one tree a round, with a value for every class in each leaf
+        ("training_rows", "i8"),  # over all shards
+    ],
+    align=True,
+)
+
+
+class Shard(NamedTuple):
+    """The arrays cover all rows of this machine, padded to whole blocks; the shard owns `start` to `stop`."""
+
+    start: int
+    stop: int
+    origin: int  # the number of row 0 in the whole table, from which chance is drawn
+    labels: Array  # int32
+    weights: Array  # float32: positive to train on, negative if held out, zero to ignore
+    scores: Array  # (outputs, rows) float64
+    residuals: Array  # (outputs, rows) float32
+    cells: Array  # each row's integer gradient and hessian for the tree that is growing
+    members: Array  # (2, rows) uint32, see `partition`
+    leaves: Array
+
+
+@helper
+def measure(shard: Shard, loss: int, report: Array) -> None:
+    """Bring the residuals up to date, and report the losses and the size of each score's gradients."""
+    training = held_out = full(np.int64(0), LANES)
+    for row in range(shard.start, shard.stop, LANES):
+        losses = update_residuals(loss, shard.residuals, shard.scores, load(shard.labels, row, LANES), row)
+        weighted = cast(losses * load(shard.weights, row, LANES) * UNIT, np.int64)
+        training += where(weighted > 0, weighted, 0)
+        held_out -= where(weighted < 0, weighted, 0)
+    report[TRAINING_LOSS], report[HELD_OUT_LOSS] = total(training), total(held_out)
+    for output in range(len(shard.residuals)):
+        sizes, residuals = full(np.int64(0), LANES), shard.residuals[output]
+        for row in range(shard.start, shard.stop, LANES):
+            size = absolute(load(residuals, row, LANES)) * load(shard.weights, row, LANES) * UNIT
+            sizes += cast(where(size > 0, size + 1, 0), np.int64)  # rounded up: it must bound the truth
+        report[GRADIENT_SIZES + output] = total(sizes)
+
+
+@helper
+def choose_scale(task: Any, sizes: int) -> tuple[float, float]:
+    """The integer units in a gradient of 1, and the gradient size from which a row is sure to be sampled.
+
+    The scale is as fine as lets the sum of all gradients fit 31 bits, so rare events keep their digits.
+    """
+    gradients = (sizes + 1) / UNIT
+    sure = gradients / (task.subsample * task.training_rows) if task.by_gradient else 0.0
+    return min(2.0**40, 2.0**30 / (gradients + 40 * sure)), sure  # 40 rows of room for a lucky sample
+
+
+@helper
+def quantize(
+    shard: Shard, task: Any, outputs: Array, scale: float, sure: float, round_key: Any, listing: bool
+) -> tuple[int, int]:
+    """Sample rows and round their gradients to cells. Return the cells' sum and the count of rows listed.
+
+    The gradient is by all of `outputs` moving as one. Sampling by gradient size weights each row by the
+    inverse of its chance, and rounding is at random, so every sum is right on average.
+    """
+    sums, end, stride = full(np.int64(0), LANES), shard.start, shard.residuals.shape[1]
+    rounding_key = derive(round_key, outputs[0])
+    for row in range(shard.start, shard.stop, LANES):
+        residual = load(shard.residuals, outputs[0] * stride + row, LANES)
+        for k in range(1, len(outputs)):
+            residual += load(shard.residuals, outputs[k] * stride + row, LANES)
+        weight, numbers = load(shard.weights, row, LANES), arange(LANES) + row
+        size, kept = absolute(residual), weight > 0
+        if task.by_gradient:
+            chance = size * weight * (1 / sure)
+            kept &= uniforms(round_key, numbers + shard.origin) < chance
+            weight = where(chance < 1, weight / chance, weight)
+        elif task.subsample < 1:
+            kept &= uniforms(round_key, numbers + shard.origin) < task.subsample
+        weight, nudge = where(kept, weight * scale, 0), uniforms(rounding_key, numbers + shard.origin)
+        gradient = cast(floor(residual * weight + nudge), np.int32)
+        hessian = cast(curvature(task.loss, size) * weight + nudge, np.int32)
+        cells = view(interleave(hessian, gradient), np.int64)
+        store(shard.cells, row, cells)
+        sums += cells
+        if listing:
+            end = _list_rows(shard.members, end, row, bits(kept))
+    return total(sums), end - shard.start
+
+
+@helper
+def _list_rows(members: Array, end: int, row: int, kept: int) -> int:
+    if kept == (1 << LANES) - 1:
+        store(members, end, view(arange(LANES) + row, np.uint32))
+        return end + LANES
+    for place in range(LANES):
+        poke(members, end, row + place)
+        end += (kept >> place) & 1
+    return end
+
+
+@helper
+def apply_tree(shard: Shard, columns: Columns, forest: Packed, index: int) -> None:
+    """Add a tree to the scores of all the shard's rows, sampled or not."""
+    for start in range(shard.start, shard.stop, BLOCK):
+        add_tree(shard.scores, forest, index, columns.codes, start, columns.sparse, shard.leaves)

@@ -1,0 +1,210 @@
+"""One column from NumPy, pandas or polars, as numbers, dates or levels."""
+
+import datetime
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from oddsmith.errors import InputError, listed
+from oddsmith.inputs import Array, is_missing
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Integers stay integers here, because a float cannot tell large ones apart."""
+
+    values: Array
+    missing: Array | None = None  # floats use NaN instead
+
+    def take(self, rows: Array) -> "Numbers":
+        return Numbers(self.values[rows], None if self.missing is None else self.missing[rows])
+
+
+@dataclass(frozen=True)
+class Dates:
+    values: Array  # datetime64 of any unit, in UTC
+
+    def take(self, rows: Array) -> "Dates":
+        return Dates(self.values[rows])
+
+
+@dataclass(frozen=True)
+class Levels:
+    ids: Array  # positions in `values`; -1 if missing
+    values: list[Any]
+
+    def take(self, rows: Array) -> "Levels":
+        return Levels(self.ids[rows], self.values)
+
+
+RawColumn = Numbers | Dates | Levels
+
+
+def from_numpy(values: Array, name: str) -> RawColumn:
+    kind = values.dtype.kind
+    if kind in "biuf":
+        return Numbers(values)
+    if kind == "M":
+        return Dates(values)
+    if kind == "m":
+        return Numbers(values / np.timedelta64(1, "s"))
+    if kind == "c":
+        raise InputError(f"Complex data not supported: split column {name!r} into real and imaginary parts")
+    seen: dict[Any, int] = {}
+    try:
+        ids = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], dtype=np.intp)
+    except TypeError as error:
+        raise _nested(name, error) from None
+    levels = Levels(ids, list(seen))
+    if kind == "U" and all(map(_spells_number, seen)):  # NumPy makes text of all if one column is
+        return as_numbers(levels, name)
+    return _by_content(levels, name)
+
+
+def from_pandas(series: Any, name: str) -> RawColumn:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return from_numpy(series.to_numpy(), name)
+    if dtype.name == "category":
+        return Levels(series.cat.codes.to_numpy(), dtype.categories.tolist())
+    if hasattr(dtype, "pyarrow_dtype"):
+        import polars
+
+        return from_polars(polars.Series(series.array.__arrow_array__()), name)
+    if dtype.kind == "M":
+        return Dates(series.dt.tz_convert(None).to_numpy())
+    if dtype.name.startswith("period"):
+        return Dates(series.dt.start_time.to_numpy())
+    if dtype.kind in "biuf":
+        values = series.to_numpy(getattr(dtype, "numpy_dtype", float), na_value=dtype.type(0))
+        return Numbers(values, series.isna().to_numpy())
+    try:
+        ids, found = series.array.factorize()
+    except TypeError as error:
+        raise _nested(name, error) from None
+    levels = Levels(ids, found.to_numpy(object).tolist())
+    return _by_content(levels, name) if dtype == np.dtype(object) else levels
+
+
+def from_polars(series: Any, name: str) -> RawColumn:
+    import polars
+
+    dtype = series.dtype
+    if dtype.is_integer() or dtype == polars.Boolean:
+        if series.has_nulls():
+            return Numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+        return Numbers(series.to_numpy())
+    if dtype.is_decimal() or dtype == polars.Null:
+        return Numbers(series.cast(polars.Float64).to_numpy())
+    if dtype == polars.Time:
+        return from_numpy(series.cast(polars.Duration("ns")).to_numpy(), name)
+    if dtype.is_nested():
+        raise _nested(name, dtype)
+    if dtype in (polars.String, polars.Categorical, polars.Enum):
+        text = series.cast(polars.String)
+        found = text.drop_nulls().unique()
+        ids = text.cast(polars.Enum(found)).to_physical().cast(polars.Int32).fill_null(-1)
+        return Levels(ids.to_numpy(), found.to_list())
+    return from_numpy(series.to_numpy(), name)
+
+
+def as_numbers(column: RawColumn, name: str) -> Numbers:
+    if isinstance(column, Numbers):
+        return column
+    if isinstance(column, Dates):
+        raise InputError(f"column {name!r} holds dates, but held numbers at fit; convert it as you did then")
+    values = [None if is_missing(value) or value == "" else value for value in column.values]
+    for position in np.unique(column.ids[column.ids >= 0]).tolist():
+        if not (values[position] is None or _spells_number(values[position])):
+            raise InputError(
+                f"column {name!r} should hold numbers, but row {int(np.argmax(column.ids == position))} "
+                f"holds {values[position]!r}; mend that value or make it missing"
+            )
+    numbers = [_number(value) if _spells_number(value) else None for value in [*values, None]]
+    table = np.array([0 if number is None else number for number in numbers])
+    missing = np.array([number is None for number in numbers])
+    return Numbers((table.astype(float) if table.dtype.kind == "O" else table)[column.ids], missing[column.ids])
+
+
+def as_dates(column: RawColumn, name: str) -> Dates:
+    if isinstance(column, Dates):
+        return column
+    levels = as_levels(column)
+    try:
+        moments = [_moment(value) for value in [*levels.values, None]]
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"column {name!r} should hold dates ({error}); give dates, or text like 2024-01-31"
+        ) from None
+    return Dates(np.array(moments)[levels.ids])
+
+
+def as_levels(column: RawColumn) -> Levels:
+    if isinstance(column, Levels):
+        return column
+    found, ids = np.unique(column.values, return_inverse=True)
+    missing = column.missing if isinstance(column, Numbers) else None
+    return Levels(ids if missing is None else np.where(missing, -1, ids), list(found))
+
+
+def level_name(value: Any) -> str | None:
+    """The text by which a category is known, so that 1, 1.0 and "1" are one. None if it is missing."""
+    if isinstance(value, str):
+        return value
+    if is_missing(value):
+        return None
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _by_content(levels: Levels, name: str) -> RawColumn:
+    """Type a column of Python objects by what it holds."""
+    present = [value for value in levels.values if not is_missing(value)]
+    numbers = [value for value in present if isinstance(value, Real | Decimal | np.bool_)]
+    if len(numbers) == len(present):
+        return as_numbers(levels, name)
+    if all(isinstance(value, datetime.date | np.datetime64) for value in present):
+        return as_dates(levels, name)
+    if all(isinstance(value, datetime.timedelta) for value in present):
+        seconds = [None if is_missing(value) else value.total_seconds() for value in levels.values]
+        return as_numbers(Levels(levels.ids, seconds), name)
+    if len(numbers) > 10 * (len(present) - len(numbers)):
+        words = listed(value for value in present if not isinstance(value, Real | Decimal))
+        raise InputError(
+            f"column {name!r} holds numbers and also {words}; make those missing, "
+            "or convert the whole column to text if it holds categories"
+        )
+    return levels
+
+
+def _spells_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _number(value: Any) -> int | float:
+    whole = isinstance(value, int | np.integer) or (isinstance(value, str) and value.lstrip("-").isdecimal())
+    return int(value) if whole else float(value)
+
+
+def _moment(value: Any) -> np.datetime64:
+    if is_missing(value) or value == "":
+        return np.datetime64("NaT", "s")
+    if isinstance(value, str):
+        value = datetime.datetime.fromisoformat(value)
+    if not isinstance(value, datetime.date | np.datetime64):
+        raise TypeError(f"{listed([value])} is not one")
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(value)
+
+
+def _nested(name: str, detail: object) -> InputError:
+    return InputError(f"column {name!r} holds lists or records ({detail}); give each part a column, or drop it")

@@ -1,0 +1,96 @@
+"""Any table that users pass, behind one face. Columns are converted only when asked for."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oddsmith.errors import InputError, listed
+from oddsmith.inputs import Array
+from oddsmith.table.columns import RawColumn, from_numpy, from_pandas, from_polars
+
+FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+@dataclass(frozen=True)
+class Frame:
+    rows: int
+    names: tuple[str, ...]
+    named: bool  # False where the names are only x0, x1, ...
+    column: Callable[[int], RawColumn]
+    matrix: Any = None  # the whole table, if it is an array or a sparse array of ordinary numbers
+
+    def take(self, rows: Array) -> "Frame":
+        if self.matrix is not None:
+            return as_frame(self.matrix[rows])
+        return Frame(len(rows), self.names, self.named, lambda position: self.column(position).take(rows))
+
+
+def is_sparse(X: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def as_frame(X: Any) -> Frame:
+    if isinstance(X, Frame):
+        return X
+    if is_sparse(X):
+        return _from_sparse(X)
+    if _is_a(X, "pandas", "DataFrame"):
+        return _named(X, X.columns, lambda position, name: from_pandas(X.iloc[:, position], name))
+    if _is_a(X, "polars", "LazyFrame"):
+        return as_frame(X.collect())
+    if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "dtype") and not _is_a(X, "polars", "DataFrame"):
+        import polars
+
+        return as_frame(polars.DataFrame(X))
+    if _is_a(X, "polars", "DataFrame"):
+        return _named(X, X.columns, lambda position, name: from_polars(X.to_series(position), name))
+    return _from_array(X)
+
+
+def _is_a(X: Any, library: str, name: str) -> bool:
+    return library in sys.modules and isinstance(X, getattr(sys.modules[library], name))
+
+
+def _named(X: Any, labels: Any, read: Callable[[int, str], RawColumn]) -> Frame:
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"X has more than one column named {listed(repeated)}; rename or drop the copies")
+    return Frame(len(X), names, True, lambda position: read(position, names[position]))
+
+
+def _unnamed(shape: tuple[int, ...], read: Callable[[int], Array], matrix: Any) -> Frame:
+    if len(shape) != 2:
+        raise InputError(
+            f"X must be a table of rows and columns; got shape {shape}. Reshape your data "
+            "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row"
+        )
+    names = tuple(f"x{position}" for position in range(shape[1]))
+    return Frame(shape[0], names, False, lambda position: from_numpy(read(position), names[position]), matrix)
+
+
+def _from_array(X: Any) -> Frame:
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind == "f" else None, X.data)  # type: ignore[arg-type]
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise InputError(f"X must have the same number of values in every row ({error})") from None
+    if array.dtype.kind == "U" and isinstance(X, list | tuple):
+        array = np.array(X, dtype=object)  # keep each value's own type
+    plain = array.dtype in FLOATS and array.flags.aligned
+    return _unnamed(array.shape, lambda position: array[:, position], array if plain else None)
+
+
+def _from_sparse(X: Any) -> Frame:
+    if X.dtype.kind == "c":
+        raise InputError("Complex data not supported: split X into real and imaginary parts")
+    matrix = sys.modules["scipy.sparse"].csr_array(X, dtype=X.dtype if X.dtype in FLOATS else np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return _unnamed(matrix.shape, lambda position: matrix[:, [position]].toarray()[:, 0], matrix)

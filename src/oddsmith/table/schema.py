@@ -1,0 +1,161 @@
+"""The columns that a model was fitted on. They are typed once; later tables are read to match."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.errors import InputError, listed, suggest
+from oddsmith.inputs import Array
+from oddsmith.storage import require, stored
+from oddsmith.table.columns import Dates, Levels, Numbers, RawColumn, as_dates, as_levels, as_numbers, level_name
+from oddsmith.table.frame import FLOATS, Frame, is_sparse
+
+NUMBER, DATE, CATEGORY = "number", "date", "category"
+MOST_COLUMNS = 1_000_000
+
+_EXACT_IN_FLOAT = 2**53
+
+
+@stored("column")
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str = NUMBER
+    origin: int = 0  # subtracted before values become floats: from huge integers, or in days from dates
+    categories: tuple[str, ...] = ()
+    has_missing: bool = False  # whether a category column had missing values at fit
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.name, str) and self.kind in (NUMBER, DATE, CATEGORY), "a named, typed column")
+        require(isinstance(self.origin, int) and abs(self.origin) <= 2**64, "a whole number as the origin")
+        require(all(isinstance(name, str) for name in self.categories), "categories as text")
+
+    @classmethod
+    def describing(cls, name: str, raw: RawColumn) -> Self:
+        if isinstance(raw, Levels):
+            present = np.flatnonzero(np.bincount(raw.ids.astype(np.intp) + 1)) - 1
+            found = {level_name(raw.values[k]) if k >= 0 else None for k in present.tolist()}
+            return cls(name, CATEGORY, 0, tuple(sorted(n for n in found if n is not None)), None in found)
+        if isinstance(raw, Dates):
+            days = raw.values[~np.isnat(raw.values)].astype("datetime64[D]").astype(np.int64)
+            return cls(name, DATE, int(np.median(days)) if len(days) else 0)
+        values = raw.values if raw.missing is None else raw.values[~raw.missing]
+        if values.dtype.kind in "iu" and max(int(values.max(initial=0)), -int(values.min(initial=0))) > _EXACT_IN_FLOAT:
+            return cls(name, NUMBER, int(np.median(values)))
+        return cls(name)
+
+    def read(self, raw: RawColumn) -> Array:
+        """Floats, with dates in nanoseconds from the origin; or ids, -1 if missing and past the end if new."""
+        if self.kind == CATEGORY:
+            levels = as_levels(raw)
+            ids = [self._ids.get(level_name(value), len(self.categories)) for value in levels.values]
+            return np.array([*ids, -1], np.int32).take(levels.ids)
+        if self.kind == DATE:
+            return self._nanoseconds(as_dates(raw, self.name).values)
+        return self._floats(as_numbers(raw, self.name))
+
+    @cached_property
+    def _ids(self) -> dict[str | None, int]:
+        return {None: -1, **{name: k for k, name in enumerate(self.categories)}}
+
+    def _floats(self, numbers: Numbers) -> Array:
+        values = numbers.values
+        if self.origin and values.dtype.kind in "iu":  # in halves, since the difference may overflow
+            values = values.astype(np.int64) if values.itemsize < 8 else values
+            high, low = divmod(self.origin, 2**32)
+            values = ((values >> 32).astype(float) - high) * 2**32 + ((values & (2**32 - 1)).astype(float) - low)
+        elif self.origin:
+            values = values.astype(float) - float(self.origin)
+        elif values.dtype not in FLOATS or not values.flags.aligned:
+            values = values.astype(np.float32 if values.itemsize <= 2 else np.float64)
+        return values if numbers.missing is None else np.where(numbers.missing, np.nan, values)
+
+    def _nanoseconds(self, moments: Array) -> Array:
+        days = moments.astype("datetime64[D]")
+        within_day = (moments - days) / np.timedelta64(1, "ns")
+        return (days.astype(np.int64) - float(self.origin)) * 86_400e9 + within_day
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows read by a schema: one matrix of floats, dense or sparse, or else an array for each column."""
+
+    rows: int
+    matrix: Any = None
+    arrays: Sequence[Array] = ()
+
+    @property
+    def sparse(self) -> bool:
+        return is_sparse(self.matrix)
+
+    def column(self, position: int) -> Array:
+        if self.sparse:
+            return self.matrix[:, [position]].toarray()[:, 0]
+        return self.arrays[position] if self.matrix is None else self.matrix[:, position]
+
+    def take(self, rows: Array | slice) -> "Table":
+        if self.matrix is not None:
+            matrix = self.matrix[rows]
+            return Table(matrix.shape[0], matrix)
+        arrays = [array[rows] for array in self.arrays]
+        return Table(len(arrays[0]), None, arrays)
+
+
+@stored("schema")
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    named: bool
+    plain: bool = field(init=False)  # whether a matrix of floats needs no conversion
+
+    def __post_init__(self) -> None:
+        require(self.columns and all(isinstance(column, Column) for column in self.columns), "columns")
+        object.__setattr__(self, "plain", all(c.kind == NUMBER and not c.origin for c in self.columns))
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @classmethod
+    def of(cls, frame: Frame) -> tuple[Self, Table]:
+        """Type a training table, and read it."""
+        if not 0 < len(frame.names) <= MOST_COLUMNS:
+            raise InputError(
+                f"X has {len(frame.names)} feature(s) (shape=({frame.rows}, {len(frame.names)})) while a "
+                f"minimum of 1 is required. The most is {MOST_COLUMNS:,}"
+            )
+        if frame.matrix is not None:
+            return cls(tuple(map(Column, frame.names)), frame.named), Table(frame.rows, frame.matrix)
+        columns, arrays = [], []
+        for position, name in enumerate(frame.names):
+            raw = frame.column(position)
+            columns.append(Column.describing(name, raw))
+            arrays.append(columns[-1].read(raw))
+        return cls(tuple(columns), frame.named), Table(frame.rows, None, arrays)
+
+    def read(self, frame: Frame) -> Table:
+        """Read columns by name where both sides have names, and otherwise by position."""
+        positions = self._positions(frame)
+        if frame.matrix is not None and self.plain:
+            return Table(frame.rows, frame.matrix)
+        pairs = zip(self.columns, positions, strict=True)
+        return Table(frame.rows, None, [column.read(frame.column(position)) for column, position in pairs])
+
+    def _positions(self, frame: Frame) -> Sequence[int]:
+        if not (self.named and frame.named):
+            if len(frame.names) != len(self.columns):
+                raise InputError(
+                    f"X has {len(frame.names)} features, but the model is expecting {len(self.columns)} "
+                    "features as input; give the columns that it was fitted on, in the same order"
+                )
+            return range(len(self.columns))
+        position = {name: k for k, name in enumerate(frame.names)}
+        if absent := [name for name in self.names if name not in position]:
+            spare = [name for name in frame.names if name not in self.names]
+            cure = suggest(absent[0], spare) if spare else ""
+            cure = f"for {absent[0]!r}, {cure}" if cure.endswith("?") else "add it, with missing values if need be"
+            raise InputError(f"X has no column {listed(absent)}, which the model was fitted on; {cure}")
+        return [position[name] for name in self.names]

@@ -1,0 +1,1 @@
+"""Trees on byte codes: histogram, split, partition, grow, route."""
