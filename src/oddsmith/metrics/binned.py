@@ -47,11 +47,12 @@ class Bins:
     def _smooth(self) -> Floats:
         """Bisect for the bandwidth that equals its own error.
 
-        A Gaussian kernel reflected at 0 and 1 only damps each term of a cosine series.
+        A Gaussian kernel reflected at 0 and 1 is diffusion on the grid, which only damps each term of a
+        cosine series.
         """
         residuals = np.zeros((*self.observed.shape[:-1], _GRID))
         residuals[..., self.numbers] = self.gaps * self.shares
-        series, decay = dct(residuals), -np.square(np.pi * np.arange(_GRID)) / 2
+        series, decay = dct(residuals), (np.cos(np.pi * np.arange(_GRID) / _GRID) - 1) * _GRID**2
         log_bandwidth, step = np.full((*residuals.shape[:-1], 1), -5.0), 2.5
         while step > 1e-3:
             damped = series * np.exp(np.maximum(decay * np.exp(2 * log_bandwidth), -50))

@@ -15,6 +15,7 @@ from oddsmith.results import Estimate
 LEVEL = 0.95
 UPPER = (1 + LEVEL) / 2
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+_NORMAL = float(ndtri(UPPER))
 
 
 def totals(values: Floats, groups: Array | None) -> Floats:
@@ -67,12 +68,18 @@ def mean_of(
 def rate_of(outcomes: Floats, weights: Floats, groups: Array | None = None) -> Estimate:
     """A weighted share of ones, with Wilson's interval on the effective number of rows."""
     rate = float(np.average(outcomes, weights=weights))
-    size, z = effective_rows(weights, len(weights)), float(ndtri(UPPER))
+    size = effective_rows(weights, len(weights))
     if groups is not None:
         units = totals(weights, groups)
         margin = margin_of(moves_of(weights * (outcomes - rate) / units.sum(), weights / units.sum(), groups))
         fewest = effective_rows(units, len(units))  # as if the rows of a group were copies
-        size = max(fewest, min(size, rate * (1 - rate) * (z / margin) ** 2)) if margin else fewest
+        size = max(fewest, min(size, rate * (1 - rate) * (_NORMAL / margin) ** 2)) if margin else fewest
+    return wilson(rate, size)
+
+
+def wilson(rate: float, size: float) -> Estimate:
+    """Wilson's interval for a rate among `size` independent rows."""
+    z = _NORMAL
     centre = (rate * size + z * z / 2) / (size + z * z)
     margin = z * math.sqrt(size * rate * (1 - rate) + z * z / 4) / (size + z * z)
     return Estimate(rate, min(rate, max(0.0, centre - margin)), max(rate, min(1.0, centre + margin)))

@@ -9,19 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.errors import InputError, listed
-from oddsmith.inputs import (
-    Array,
-    Floats,
-    as_probabilities,
-    as_vector,
-    as_weights,
-    encode_labels,
-    factorize,
-    first_row,
-)
+from oddsmith.inputs import Array, Floats, as_forecast, as_vector, as_weights, encode_labels, factorize
 
 SMALLEST = float(np.finfo(np.float64).eps)  # stands in for a probability of 0, whose logarithm is infinite
-_SUM_TOLERANCE = 0.021  # probabilities that were rounded to two decimals still pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +108,9 @@ def as_sample(
     classes: ArrayLike | None = None,
 ) -> Sample:
     """Check what users pass. `classes` names the columns of `p`; by default they are the sorted labels."""
-    probabilities = _as_forecast(p)
+    probabilities = as_forecast(p)
+    if probabilities.size == 0:
+        raise InputError("p has no rows; give at least one probability")
     rows, count = len(probabilities), probabilities.shape[1] if probabilities.ndim == 2 else 2
     weights = as_weights(sample_weight, rows)
     present: Any = slice(None) if weights is None else weights > 0
@@ -146,22 +138,6 @@ def _take(groups: Array | None, rows: Any) -> Array | None:
     if groups is None:
         return None
     return (np.cumsum(np.bincount(groups[rows]) > 0) - 1)[groups[rows]]
-
-
-def _as_forecast(p: ArrayLike) -> Floats:
-    values = as_probabilities(p)
-    if values.size == 0:
-        raise InputError("p has no rows; give at least one probability")
-    if values.ndim != 2 or values.shape[1] == 1:
-        return as_vector(values, "p")
-    sums = values.sum(axis=1)
-    if (astray := np.abs(sums - 1) > _SUM_TOLERANCE).any():
-        row = first_row(astray)
-        raise InputError(
-            f"the probabilities in row {row} add up to {sums[row]:.4g}, not 1; "
-            "give one column for each class, or calibrate the scores first"
-        )
-    return values / sums[:, None] if np.abs(sums - 1).max() > 1e-12 else values
 
 
 def _name_classes(found: Array, count: int, header: Any, classes: ArrayLike | None, positive: Any) -> Array:

@@ -1,0 +1,116 @@
+"""What must not change a figure, and what is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+
+from oddsmith import InputError, metrics
+from oddsmith.results import to_plain
+
+MEASURES = [getattr(metrics, name) for name in metrics.__all__ if name.islower() and name != "noise_floor"]
+rng = np.random.default_rng(0)
+P = expit(rng.normal(0, 2, 400)).round(2)
+Y = (rng.random(400) < P).astype(int)
+WEIGHTS = rng.uniform(0.2, 3, 400)
+THREE = softmax(rng.normal(size=(400, 3)), axis=1)
+CODES = rng.integers(0, 3, 400)
+
+
+def numbers(result):
+    plain = to_plain(result)
+    rows = plain if isinstance(plain, list) else [plain if isinstance(plain, dict) else {"": plain}]
+    return [value for row in rows for value in row.values()]
+
+
+def same(first, second):
+    return numbers(first) == pytest.approx(numbers(second), rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+@pytest.mark.parametrize(("y", "p"), [(Y, P), (CODES, THREE)], ids=["binary", "multiclass"])
+class TestEveryMeasure:
+    def test_weights_are_relative(self, measure, y, p):
+        for scale in (1 / 400, 1e-6, 1e6):
+            assert same(measure(y, p, sample_weight=np.full(400, scale)), measure(y, p))
+            assert same(measure(y, p, sample_weight=scale * WEIGHTS), measure(y, p, sample_weight=WEIGHTS))
+
+    def test_a_weight_of_zero_is_an_absent_row(self, measure, y, p):
+        present = np.arange(400) % 3 > 0
+        junk = np.where(present, y, 7)
+        assert same(measure(junk, p, sample_weight=present), measure(y[present], p[present]))
+
+    def test_row_order_is_nothing(self, measure, y, p):
+        order = np.argsort(y)
+        assert same(measure(y[order], p[order]), measure(y, p))
+
+    def test_read_only_fortran_and_strided_arrays(self, measure, y, p):
+        labels, probabilities = np.repeat(y, 2)[::2], np.array(p, order="F")
+        labels.flags.writeable = probabilities.flags.writeable = False
+        assert same(measure(labels, probabilities), measure(y, p))
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+def test_labels_in_any_type_and_order(measure):
+    words, expected = np.array(["survived", "died"])[Y], measure(Y, P)
+    assert same(measure(words, P, positive="died"), expected)
+    assert same(measure(words, np.c_[P, 1 - P], positive="died"), expected)
+    assert same(measure(words, np.c_[1 - P, P], classes=["survived", "died"]), expected)
+    assert all(same(measure(y, P), expected) for y in (Y + 1, 2 * Y - 1, Y > 0, Y * 1.0))
+    names = np.array(["c", "a", "b"])
+    assert same(measure(names[CODES], THREE, classes=names), measure(CODES, THREE))
+    assert same(measure(names[CODES], pd.DataFrame(THREE, columns=names)), measure(CODES, THREE))
+
+
+def test_classes_that_y_lacks():
+    assert metrics.brier_score([1, 1], [0.9, 0.9]) == pytest.approx(0.01)
+    assert metrics.brier_score([0, 0], [0.9, 0.9]) == pytest.approx(0.81)
+    assert metrics.log_loss([0, 2], [[0.5, 0.3, 0.2]] * 2) == pytest.approx(-np.log(0.1) / 2)
+
+
+def test_a_tie_at_the_top_shares_the_credit():
+    errors = [metrics.expected_calibration_error([k], [[0.4, 0.4, 0.2]], classes=[0, 1, 2]) for k in (0, 1)]
+    assert errors == pytest.approx([0.1, 0.1])
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+def test_certainty_and_rounding_give_finite_figures(measure):
+    p = np.r_[0, 1, 1.00001, P[3:]]
+    assert None not in numbers(measure(np.r_[1, 0, 1, Y[3:]], p))
+
+
+@pytest.mark.parametrize(
+    ("y", "p", "options", "message"),
+    [
+        ([0, 1], [0.2, 3], {}, "log_odds"),
+        ([0, 1], [0.2, np.nan], {}, "row 1"),
+        ([0, None], [0.2, 0.3], {}, "row 1"),
+        ([0, 1, 1], [0.2, 0.3], {}, "3 values for 2 rows"),
+        ([], [], {}, "no rows"),
+        ([0.2, 0.7], [0, 1], {}, "labels first"),
+        (["no", "yes"], [0.2, 0.3], {"positive": "Yes"}, "'no', 'yes'"),
+        (["no", "no"], [0.2, 0.3], {}, "classes="),
+        ([0, 1, 2], [0.2, 0.3, 0.4], {}, "column for each"),
+        ([1, 2], [[0.2, 0.3, 0.5]] * 2, {}, "classes="),
+        ([0, 1], [[0.2, 0.3, 0.4]] * 2, {}, "add up"),
+        ([0, 1], [[0.2, 0.3, 0.5]] * 2, {"positive": 1}, "two classes"),
+        ([0, 1], [0.2, 0.3], {"classes": [0, 0]}, "each once"),
+        ([0, 1], [0.2, 0.3], {"sample_weight": [1, -1]}, "negative"),
+        ([0, 1], [0.2, 0.3], {"bins": 0}, "bins"),
+        ([0, 1], [0.2, 0.3], {"strategy": "mas"}, "did you mean 'mass'"),
+    ],
+)
+def test_refusals(y, p, options, message):
+    with pytest.raises(InputError, match=message):
+        metrics.expected_calibration_error(y, p, **options)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.floats(0, 1)), min_size=1, max_size=30))
+def test_orderings_that_hold_on_any_rows(rows):
+    y, p = map(np.array, zip(*rows, strict=True))
+    overall, expected = abs(y.mean() - p.mean()), metrics.expected_calibration_error(y, p)
+    assert overall - 1e-9 <= expected <= metrics.maximum_calibration_error(y, p) + 1e-9
+    assert overall - 1e-9 <= metrics.smooth_calibration_error(y, p) <= np.abs(y - p).mean() + 1e-9
+    assert 0 <= metrics.calibration_test(y, p).p_value <= 1
