@@ -1,0 +1,98 @@
+"""A text file as blocks of whole rows in UTF-8, so that no reader needs it all in memory."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+
+from oddsmith.errors import InputError
+from oddsmith.table.files.options import MOST_CELL_BYTES, MOST_ROW_BYTES
+
+BLOCK_BYTES = 8 << 20
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_SAVE_AS_UTF8 = "save it as CSV in UTF-8, or name its encoding with --encoding"
+
+
+class TextBlocks:
+    """Iterates over the file, as often as needed. Every line ends in a line feed."""
+
+    def __init__(self, path: Path, gzipped: bool, encoding: str | None) -> None:
+        self.path, self.gzipped, self.encoding = path, gzipped, encoding
+        self.share_read = 0.0
+
+    @property
+    def encoding_name(self) -> str:
+        return _ENCODINGS.get(self.encoding or "utf_8", str(self.encoding))
+
+    def __iter__(self) -> Iterator[tuple[bytes, bool]]:
+        """Each block, and whether it is the last."""
+        pieces = self._utf8()
+        held = next(pieces, b"").removeprefix(codecs.BOM_UTF8)
+        for piece in pieces:
+            if end := _end_of_rows(held):
+                yield _with_line_feeds(held[:end]), False
+            elif len(held) > MOST_ROW_BYTES:
+                raise InputError(f"a row is longer than {MOST_ROW_BYTES >> 20} MiB; is this a table?")
+            held = held[end:] + piece
+        yield _with_line_feeds(held), True
+
+    def _utf8(self) -> Iterator[bytes]:
+        decoder = None
+        for piece in self._pieces():
+            if self.encoding is None and not piece.isascii():  # until then, the encodings agree
+                self.encoding = _encoding_of(piece)
+            if self.encoding is not None:
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+                try:
+                    piece = decoder.decode(piece).encode()
+                except UnicodeError:
+                    raise InputError(f"the file is not all {self.encoding_name}; {_SAVE_AS_UTF8}") from None
+            yield piece
+
+    def _pieces(self) -> Iterator[bytes]:
+        size = self.path.stat().st_size
+        with self.path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if self.gzipped else file
+            try:
+                while piece := stream.read(BLOCK_BYTES):
+                    while piece[-1] > 127 and len(piece) < BLOCK_BYTES + 999 and (rest := stream.read(2)):
+                        piece += rest  # finish the character, in UTF-8 and UTF-16 alike
+                    self.share_read = file.tell() / size
+                    yield piece
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
+
+
+def count_byte(data: bytes | memoryview, character: str) -> int:
+    """Several times quicker than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _encoding_of(data: bytes) -> str:
+    # No threshold on "mess": to a reader of prose, every table of codes and numbers is a mess.
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=list(_ENCODINGS), threshold=100, preemptive_behaviour=False
+    )
+    possible = {encoding for match in matches for encoding in match.could_be_from_charset}
+    if not possible:
+        raise InputError(f"the file is not text in {', '.join(_ENCODINGS.values())}; {_SAVE_AS_UTF8}")
+    return min(possible, key=list(_ENCODINGS).index)  # bytes are hardly ever valid UTF-8 by chance
+
+
+def _end_of_rows(data: bytes) -> int:
+    """Where the last whole row ends: after a line end that is outside quotes."""
+    line_end = b"\n" if b"\n" in data else b"\r"
+    end = last = data.rfind(line_end, 0, -1) + 1
+    open_quote = b'"' in data and count_byte(memoryview(data)[:end], '"') % 2
+    while open_quote and end and last - end <= MOST_CELL_BYTES:
+        start = data.rfind(line_end, 0, end - 1) + 1
+        open_quote, end = (open_quote + data.count(b'"', start, end)) % 2, start
+    return last if open_quote else end  # a quote that never closes is an inch mark
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    return data if b"\n" in data else data.replace(b"\r", b"\n")

@@ -1,0 +1,84 @@
+"""What every kind of file offers: named columns of cells, in batches or all at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from oddsmith.errors import InputError
+from oddsmith.table.files.options import MOST_CELL_BYTES, ReadOptions
+from oddsmith.table.files.words import Vocabulary
+
+SAMPLE_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class PlainNumbers:
+    """Columns that look like plain numbers. Parsing them at once is much quicker than by way of text."""
+
+    blanks: dict[str, str] = field(default_factory=dict)  # each column's word for a missing number
+    decimal_comma: bool = False
+
+    def cast(self, cells: pl.Series) -> pl.Series:
+        """Raises Polars' `InvalidOperationError` unless every cell is plain."""
+        text = cells.str.strip_chars().replace(dict.fromkeys(["", self.blanks[cells.name].strip()]))
+        return (text.str.replace_many({",": ".", ".": ","}) if self.decimal_comma else text).cast(pl.Float64)
+
+
+class TableFile(ABC):
+    """An open table. Text files and workbooks give every cell as text, and Parquet gives its own types."""
+
+    names: list[str]
+    has_header = True
+    separator: str | None = None
+
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        self.name, self.options = name, options
+        self.notes: list[str] = []  # on the layout
+        self.skipped: list[str] = []  # rows below the header that are not data
+
+    @property
+    @abstractmethod
+    def form(self) -> str:
+        """The format and dialect, in words."""
+
+    @abstractmethod
+    def batches(self) -> Iterator[tuple[pl.DataFrame, float]]:
+        """The rows in order, in at least one batch, each with the share of the file read so far."""
+
+    def sample(self) -> pl.DataFrame:
+        """The first rows."""
+        return next(self.batches())[0].head(SAMPLE_ROWS)
+
+    def whole(self, numbers: PlainNumbers | None = None) -> pl.DataFrame:
+        """Every row. The columns in `numbers` may come as floats."""
+        return pl.concat([batch for batch, _ in self.batches()], rechunk=False)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.names)
+
+    def column(self, name: str) -> str:
+        """The column that a user means by a name in any letter case, a position from 1, or "last"."""
+        if not self.vocabulary.candidates(name):
+            position = len(self.names) if name == "last" else int(name) if name.isdecimal() else 0
+            if 1 <= position <= len(self.names):
+                return self.names[position - 1]
+            if not self.has_header:
+                raise InputError(
+                    f"no column {name!r}, as {self.name} seems to have no header; give a position from 1 to "
+                    f"{len(self.names)}, or the row of the names with --header"
+                )
+        return self.vocabulary.find(name, "column")
+
+
+def check_cell_lengths(cells: pl.DataFrame) -> pl.DataFrame:
+    for longest in cells.select(pl.col(pl.String).str.len_bytes().max()):
+        if (longest[0] or 0) > MOST_CELL_BYTES:
+            raise InputError(
+                f"a cell in column {longest.name!r} is longer than {MOST_CELL_BYTES >> 20} MiB; "
+                "look for a quote that is never closed"
+            )
+    return cells

@@ -1,0 +1,141 @@
+"""Decide once, at fit, what each column holds: numbers, dates or categories."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import polars as pl
+
+from oddsmith.errors import InputError, listed, warn
+from oddsmith.table.files.cells import PlainNumbers, TableFile
+from oddsmith.table.files.dates import parse_iso
+from oddsmith.table.files.habits import Habits, describe_strays, strays
+from oddsmith.table.files.numbers import find_unit, parse_truths
+from oddsmith.table.files.source import Source, Spelling
+from oddsmith.table.files.words import NO_VALUE, as_text, fold, merge_spellings, tidy_cells
+
+_PROBE_ROWS = 2_000
+_FEW_VALUES = 20  # so few distinct numbers lose little as categories
+_FEW_WORDS = 5
+_CODE = r"^0\d\d+$"
+
+
+class Typist:
+    """Reads a whole file and types its columns on request, keeping an account of each guess."""
+
+    def __init__(self, file: TableFile, as_written: Collection[str] = ()) -> None:
+        """Columns `as_written` stay text in `cells`; others may arrive there as floats, which is quicker."""
+        self.file, self.habits = file, Habits(file, Source())
+        self.cells = file.whole(self._plain_columns(as_written))
+        if self.cells.is_empty():
+            raise InputError(f"{file.name} has a header but no rows; export it again")
+        self.notes: list[str] = []
+        self._spellings: dict[str, Spelling] = {}
+
+    def source(self, target: str) -> Source:
+        spellings = dict(self._spellings)
+        spellings |= {name: Spelling(dates=order) for name, order in self.habits.orders.items()}
+        return Source(
+            file=self.file.name,
+            target=target,
+            names=tuple(self.file.names),
+            has_header=self.file.has_header,
+            separator=self.file.separator,
+            decimal=self.habits.decimal,
+            spellings=spellings,
+        )
+
+    def infer(self, name: str) -> pl.Series:
+        cells = self.cells[name]
+        if cells.dtype != pl.String:
+            return cells
+        if (moments := parse_iso(cells)) is not None:
+            return moments
+        probe = tidy_cells(_spread(cells), NO_VALUE).drop_nulls()
+        if len(probe) and parse_truths(probe).count() >= 0.9 * len(probe):
+            return self._accept(cells, parse_truths(tidy_cells(cells)), "number")
+        if len(probe) and probe.str.contains(r"\d").sum() < 0.02 * len(probe):
+            return self.categories(name)
+        if probe.str.contains(_CODE).any() and probe.str.contains(r"^\d+$").all():
+            self.notes.append(f"{name!r} has leading zeros, so it holds codes (see --numeric)")
+            return self.categories(name)
+        return self._measured(cells, probe)
+
+    def numbers(self, name: str) -> pl.Series:
+        """The column as numbers, whatever it looks like."""
+        if self.cells[name].dtype.is_numeric():
+            return self.cells[name]
+        cells = as_text(self.cells[name])
+        values = self._as_numbers(cells, tidy_cells(_spread(cells), NO_VALUE))
+        if not values.count():
+            raise InputError(f"column {name!r} holds no numbers ({listed(cells.drop_nulls().head(3))})")
+        return self._accept(cells, values, "number")
+
+    def categories(self, name: str) -> pl.Series:
+        cells = tidy_cells(as_text(self.cells[name]))
+        distinct = cells.drop_nulls().unique()
+        # In short codes, such as the genotypes AA, Aa and aa, the letter case is the information.
+        if distinct.str.to_lowercase().n_unique() == len(distinct) or (distinct.str.len_chars() <= 2).all():
+            return cells
+        cells, changes = merge_spellings(cells)
+        odd, usual = next(iter(changes.items()))
+        self.notes.append(f"in {name!r}, letter case is ignored, so {odd!r} counts as {usual!r}")
+        return cells
+
+    def _measured(self, cells: pl.Series, probe: pl.Series) -> pl.Series:
+        """Numbers or dates if the column bears that out, and otherwise categories."""
+        wanted, values = "number", self._as_numbers(cells, probe)
+        if 2 * values.count() < len(cells) and probe.str.contains(r"\d[-/.]\w|\d [A-Za-z]{3}|[a-z] \d").any():
+            moments = self.habits.dates(cells, Spelling())
+            wanted, values = ("date", moments) if moments.count() > values.count() else (wanted, values)
+        odd = strays(cells, values)["text"]
+        if not len(odd) or _are_strays(odd, values.drop_nulls()):
+            return self._accept(cells, values, wanted)
+        if values.count() > len(odd):
+            example = listed(odd.unique(maintain_order=True), 2)
+            self.notes.append(
+                f"{cells.name!r} mixes {wanted}s with {example}, so it holds categories (see --numeric)"
+            )
+        self._spellings.pop(cells.name, None)
+        return self.categories(cells.name)
+
+    def _as_numbers(self, cells: pl.Series, probe: pl.Series) -> pl.Series:
+        if unit := find_unit(probe):
+            self._spellings[cells.name] = Spelling(unit=unit)
+        return self.habits.numbers(cells, Spelling(unit=unit))
+
+    def _accept(self, cells: pl.Series, values: pl.Series, wanted: str) -> pl.Series:
+        odd = strays(cells, values)
+        if len(odd):
+            found = describe_strays(cells.name, wanted, len(odd), *odd.row(0))
+            warn(f"{found}; read as missing. Mend the file, or give --categorical")
+            words = odd["text"].unique(maintain_order=True).head(_FEW_WORDS)
+            spelling = self._spellings.get(cells.name, Spelling())
+            self._spellings[cells.name] = replace(spelling, words=tuple(map(fold, words)))
+        return values
+
+    def _plain_columns(self, as_written: Collection[str]) -> PlainNumbers:
+        """The columns whose first rows are plain numbers."""
+        if self.habits.decimal is None or self.file.separator is None:
+            return PlainNumbers()
+        blanks, comma = {}, self.habits.decimal == "comma"
+        for cells in self.habits.sample.drop(as_written):
+            text = cells.str.strip_chars_start()
+            text = text.str.replace_many({",": ".", ".": ","}) if comma else text
+            odd = cells.filter(text.cast(pl.Float64, strict=False).is_null() & (text != "")).unique()
+            lossy = text.str.contains(rf"{_CODE}|^-?\d{{16,}}$").any()
+            if len(odd) <= 1 and all(fold(word) in NO_VALUE for word in odd) and not lossy:
+                blanks[cells.name] = odd[0] if len(odd) else ""
+        return PlainNumbers(blanks, comma)
+
+
+def _spread(cells: pl.Series) -> pl.Series:
+    """Filled cells from all along the column."""
+    filled = cells.drop_nulls()
+    return filled.gather_every(len(filled) // _PROBE_ROWS + 1)
+
+
+def _are_strays(words: pl.Series, values: pl.Series) -> bool:
+    """Whether the words are slips or stand-ins among measurements, and not categories in their own right."""
+    if values.head(100_000).n_unique() <= _FEW_VALUES:
+        return len(words) <= max(2, 0.01 * len(values)) and len(values) > 2 * len(words)
+    return len(words) <= 0.1 * len(values) or words.n_unique() <= _FEW_WORDS

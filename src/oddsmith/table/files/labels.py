@@ -1,0 +1,63 @@
+"""The target column: its classes, and which of two is the event."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from oddsmith.errors import InputError, listed
+from oddsmith.table.files.options import MOST_CLASSES
+from oddsmith.table.files.words import Vocabulary, as_text, fold, fold_value, merge_spellings, tidy_cells
+
+_EVENTS = re.compile(
+    r"(yes|y|true|t|positive|pos|event|case|bad|died|dead|death|deceased|fraud\w*|default\w*|churn\w*|spam"
+    r"|malignant|malicious|attack|sick|abnormal|anomal\w+|fail\w*|ja|oui|s[ií])\.?"
+)
+_NEGATION = re.compile(r"(no|not|non)([ _-].*)?")
+_WHOLE = r"^[-+]?(0|[1-9]\d{0,17})([.,]0{1,2})?$"
+
+
+def read_labels(cells: pl.Series) -> pl.Series:
+    """Whole numbers, booleans or tidy text, with null for a missing label."""
+    labels = tidy_cells(as_text(cells))
+    distinct = labels.drop_nulls().unique().sort()
+    if len(distinct) > MOST_CLASSES or (
+        len(distinct) > 20 and distinct.str.contains(r"^-?\d*[.,]\d*[1-9]").any()
+    ):
+        raise InputError(
+            f"column {cells.name!r} has {len(distinct):,} different values ({listed(distinct, 3)}); "
+            f"the target must hold classes such as yes and no, at most {MOST_CLASSES:,} of them"
+        )
+    if distinct.str.contains(_WHOLE).all():
+        whole = distinct.str.replace(r"[.,]0+$", "").cast(pl.Int64)
+        return labels.replace_strict(distinct, whole, default=None, return_dtype=pl.Int64)
+    if distinct.str.to_lowercase().is_in(["true", "false"]).all():
+        return labels.str.to_lowercase() == "true"
+    return merge_spellings(labels)[0] if distinct.str.to_lowercase().n_unique() < len(distinct) else labels
+
+
+def find_label(text: str, classes: Sequence[Any]) -> Any:
+    """The class that a user's word names."""
+    by_text = {str(label): label for label in classes}
+    found = Vocabulary(by_text).get(text)
+    if found is None:
+        raise InputError(f"no label {text!r}; the labels are {listed(classes)}")
+    return by_text[found]
+
+
+def match_labels(cells: pl.Series, classes: Sequence[Any]) -> pl.Series:
+    """Each row's position among a model's classes, with null for a missing label."""
+    texts = [fold_value(str(label)) if isinstance(label, float) else str(label) for label in classes]
+    labels = Vocabulary(texts).respell(as_text(cells))
+    if unknown := sorted(set(labels.drop_nulls().unique()).difference(texts)):
+        raise InputError(f"column {cells.name!r} holds {listed(unknown)}; the labels are {listed(classes)}")
+    return labels.replace_strict(texts, range(len(texts)), default=None, return_dtype=pl.Int64)
+
+
+def guess_positive(classes: Sequence[Any]) -> Any:
+    """Of two sorted labels the last, unless their wording says otherwise. Counts never decide, as they drift."""
+    first, last = (fold(str(label)) for label in classes)
+    first_is_event = bool(_EVENTS.fullmatch(first) or _NEGATION.fullmatch(last))
+    last_is_event = bool(_EVENTS.fullmatch(last) or _NEGATION.fullmatch(first))
+    return classes[0] if first_is_event and not last_is_event else classes[1]

@@ -1,0 +1,71 @@
+"""Rows that need a close look: blank ones, repeated headers, totals, footnotes and ragged ones."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+from oddsmith.errors import InputError
+from oddsmith.table.files.layout import Layout, Row, filled
+from oddsmith.table.files.words import tidy
+
+NARROW = 3  # up to this many columns, a row of blank cells is more likely a case than a gap
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
+
+Numbered = tuple[int, Row]
+
+
+def is_total(row: Row) -> bool:
+    """A word such as "Total" first, and after it only sums and blanks."""
+    word, *sums = filled(row) or [""]
+    return bool(_TOTAL.fullmatch(word)) and not any(
+        character.isalpha() for cell in sums for character in cell
+    )
+
+
+def gather(rows: Iterable[Numbered], layout: Layout, last: bool, skipped: list[str]) -> pl.DataFrame:
+    """The rows of data, as text. What was left out is described in `skipped`."""
+    width = len(layout.names)
+    kept: list[Numbered] = []
+    for line, row in rows:
+        if row == layout.header:
+            _drop_title(kept, width, skipped)
+            skipped.append(f"the repeated header in line {line:,}")
+        elif "".join(row).strip() or len(row or [""]) == width <= NARROW:
+            kept.append((line, row or [""]))
+    if last:
+        _drop_footer(kept, width, skipped)
+    cells = [row if len(row) == width else _trimmed(line, row, width) for line, row in kept]
+    return pl.DataFrame(cells, schema=dict.fromkeys(layout.names, pl.String), orient="row")
+
+
+def _drop_title(kept: list[Numbered], width: int, skipped: list[str]) -> None:
+    if kept and width > NARROW and len(filled(kept[-1][1])) == 1:
+        _drop_last(kept, "title", skipped)
+
+
+def _drop_footer(kept: list[Numbered], width: int, skipped: list[str]) -> None:
+    while kept:
+        row = kept[-1][1]
+        if not filled(row):
+            kept.pop()
+        elif is_total(row) and width > 1:
+            _drop_last(kept, "totals", skipped)
+        elif len(row) == 1 < width and re.match(r"[#`*(]|[^\W\d_]+:? ", row[0]):
+            _drop_last(kept, "footnote", skipped)
+        else:
+            return
+
+
+def _drop_last(kept: list[Numbered], what: str, skipped: list[str]) -> None:
+    line, row = kept.pop()
+    skipped.append(f"the {what} in line {line:,} ({tidy(' '.join(row))[:40]!r})")
+
+
+def _trimmed(line: int, row: Row, width: int) -> Row:
+    if len(row) < width or filled(row[width:]):
+        raise InputError(
+            f"line {line:,} has {len(row)} cells where the table has {width} ({', '.join(row)[:60]!r}); "
+            "mend that line, put quotes around cells that hold the separator, or see --separator and --header"
+        )
+    return row[:width]

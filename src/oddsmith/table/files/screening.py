@@ -1,0 +1,90 @@
+"""Columns that a model should not learn from: empty ones, identifiers, and leaks of the outcome."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from oddsmith.inputs import Array
+
+LEAK_AUC = 0.97
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|row|unnamed: 0)|.*[a-z](Id|ID)")
+_FEWEST_ROWS = 20
+_SCREENED_ROWS = 20_000
+_BINS = 32
+
+
+def reason_to_drop(values: pl.Series, unnamed: bool = False) -> str | None:
+    """Why a column can teach nothing, if so. An `unnamed` first column is likely to number the rows."""
+    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
+        return "not plain values"
+    if values.count() == 0:
+        return "empty"
+    if values.head(100).n_unique() == 1 and values.n_unique() == 1:
+        return "constant"
+    is_text = values.dtype == pl.String
+    named_so = values.dtype.is_numeric() and (unnamed or _ID_NAME.fullmatch(values.name))
+    if (is_text or named_so) and _share_distinct(values) > 0.95 and (is_text or (values % 1 == 0).all()):
+        return "an identifier or free text" if is_text else "an identifier"
+    return None
+
+
+def looks_like_groups(values: pl.Series) -> bool:
+    """An identifier that recurs, as a patient's does over visits."""
+    return bool(_ID_NAME.fullmatch(values.name)) and _share_distinct(values) > 0.02 and values.n_unique() > 20
+
+
+def _share_distinct(values: pl.Series) -> float:
+    filled = values.drop_nulls()
+    if len(filled) < _FEWEST_ROWS:
+        return 0.0
+    few = filled.head(1000).n_unique() < 10  # spares counting the commonest kind of column
+    return 0.0 if few else filled.n_unique() / len(filled)
+
+
+def find_leaks(features: pl.DataFrame, codes: Array) -> dict[str, float]:
+    """The columns that alone all but give the outcome away, each with its AUC.
+
+    A column is binned, each bin's class rates are learnt on half of the rows, and the other half is ranked by
+    them. With several classes the AUC is the mean of each against the rest.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    by_class = [
+        rows[: _SCREENED_ROWS // 2]
+        for k in _commonest(codes)
+        if len(rows := shuffled[codes[shuffled] == k]) >= 10
+    ]
+    if len(by_class) < 2:
+        return {}
+    labels = np.repeat(np.arange(len(by_class)), [len(rows) for rows in by_class])
+    aucs = {
+        column.name: _held_out_auc(_bins(column), labels) for column in features[np.concatenate(by_class)]
+    }
+    return {name: auc for name, auc in aucs.items() if auc >= LEAK_AUC}
+
+
+def _commonest(codes: Array) -> Array:
+    return np.argsort(-np.bincount(codes), kind="stable")[:10]
+
+
+def _bins(values: pl.Series) -> Array:
+    """A bin for each category or few-valued number, and otherwise for each quantile. Missing is bin 0."""
+    if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
+        values = values.cast(pl.String)
+    values = values.fill_nan(None) if values.dtype.is_float() else values
+    if values.dtype == pl.String or values.n_unique() <= _BINS:
+        return values.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    return (values.rank("min") * _BINS // (len(values) + 1) + 1).fill_null(0).to_numpy().astype(np.intp)
+
+
+def _held_out_auc(bins: Array, labels: Array) -> float:
+    counts = np.zeros((2, labels.max() + 1, bins.max() + 1))
+    np.add.at(counts, (np.arange(len(bins)) % 2, labels, bins), 1)
+    learnt, held = counts
+    prior = learnt.sum(axis=1, keepdims=True) / learnt.sum()
+    aucs = []
+    for rates, events in zip((learnt + prior) / (learnt.sum(axis=0) + 1), held, strict=True):
+        _, rank = np.unique(rates, return_inverse=True)
+        hits, misses = np.bincount(rank, events), np.bincount(rank, held.sum(axis=0) - events)
+        aucs.append(hits @ (misses.cumsum() - misses / 2) / (hits.sum() * misses.sum()))
+    return float(np.mean(aucs))
