@@ -9,12 +9,16 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_MODULES = ("metrics", "odds",)
+_MODULES = ("decision", "drift", "fairness", "metrics", "odds", "planning", "shift")
 _HOMES = {
     "Calibrator": "calibration.calibrator",
+    "CalibratedBoostingClassifier": "estimators.calibrated",
+    "GradientBoostingClassifier": "estimators.plain",
+    "load": "estimators.loading",
     "InputError": "errors",
     "ModelFileError": "errors",
     "OddsmithWarning": "errors",
+    "Policy": "decision",
 }
 __all__ = [*_HOMES, *_MODULES]
 

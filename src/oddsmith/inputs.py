@@ -17,6 +17,7 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 
 ROUNDING = 1e-4  # how far outside [0, 1] a probability may stray and still be read as rounding
+_SUM_TOLERANCE = 0.021  # probabilities that were rounded to two decimals still pass
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
@@ -96,6 +97,27 @@ def as_probabilities(values: ArrayLike, name: str = "p") -> Floats:
             'divide percentages by 100, and calibrate other values with kind="score" or kind="log_odds"'
         )
     return np.clip(p, 0, 1)
+
+
+def as_forecast(p: ArrayLike, name: str = "p") -> Floats:
+    """The positive class's probabilities, (rows,), or every class's, (rows, classes), adding up to 1."""
+    values = as_probabilities(p, name)
+    if values.ndim != 2 or values.shape[1] == 1:
+        return as_vector(values, name)
+    sums = values @ np.ones(values.shape[1])  # several times faster than summing short rows
+    if (astray := np.abs(sums - 1)).max(initial=0) > _SUM_TOLERANCE:
+        row = first_row(astray > _SUM_TOLERANCE)
+        raise InputError(
+            f"the probabilities in row {row} add up to {sums[row]:.4g}, not 1; "
+            "give one column for each class, or calibrate the scores first"
+        )
+    return values / sums[:, None] if astray.max(initial=0) > 1e-12 else values
+
+
+def as_class_probabilities(p: ArrayLike, name: str = "p") -> Floats:
+    """A forecast in which two classes are always the positive one's vector."""
+    values = as_forecast(p, name)
+    return values[:, 1] if values.shape[1:] == (2,) else values
 
 
 def is_missing(value: Any) -> bool:

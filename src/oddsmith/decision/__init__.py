@@ -1,0 +1,7 @@
+"""From probabilities to actions: what to do, where to cut, and what it is worth."""
+
+from oddsmith.decision.policy import Policy
+from oddsmith.decision.thresholds import OperatingPoint, find_threshold
+from oddsmith.decision.value import net_benefit, realised_cost
+
+__all__ = ["OperatingPoint", "Policy", "find_threshold", "net_benefit", "realised_cost"]

@@ -1,0 +1,138 @@
+"""What acting on the probabilities came to, once the labels are known. Intervals are 95%."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith import odds
+from oddsmith.decision.costs import TIE, cost_in
+from oddsmith.decision.outcomes import Outcomes, Tail, with_probabilities, with_two_classes
+from oddsmith.decision.policy import Policy
+from oddsmith.errors import InputError
+from oddsmith.inputs import Array, Floats, as_probabilities, as_vector, effective_rows
+from oddsmith.pooling import blocks
+from oddsmith.results import Estimate, ResultTable
+
+_Z = 1.959963984540054  # the normal quantile of a 95% interval
+
+
+def realised_cost(
+    y: ArrayLike,
+    p: ArrayLike,
+    policy: Policy,
+    *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    positive: Any = None,
+) -> Estimate:
+    """The mean cost a row of following `policy`. Rows that tie for its last places share them.
+
+    The interval is Fay and Feuer's (1997) gamma interval, whose upper end allows for one more costly
+    error than was seen. So it holds when such errors are rare, or absent.
+
+    >>> realised_cost([0, 0, 1, 1], [0.0, 0.5, 0.05, 0.9], Policy(false_positive=1, false_negative=9)).value
+    2.5
+    """
+    outcomes = with_probabilities(y, p, sample_weight, positive)
+    policy.check_rows(outcomes.given)
+    policy = policy.take(outcomes.kept)
+    actions, tied, prizes, places = policy.allocate(outcomes.values)
+    costs = _incurred(policy, actions, outcomes.labels)
+    if places:
+        costs[tied] += (_incurred(policy.take(tied), prizes, outcomes.labels[tied]) - costs[tied]) * (
+            places / len(tied)
+        )
+    return _mean_cost(costs, outcomes.weights, outcomes.groups(groups), _costly_error(policy))
+
+
+def net_benefit(
+    y: ArrayLike,
+    p: ArrayLike,
+    thresholds: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    positive: Any = None,
+) -> ResultTable:
+    """(true positives − false positives · τ / (1 − τ)) / rows at each threshold τ, by default 0.01 to 0.99.
+
+    The model is worth using where it beats both treating all and treating none (Vickers and Elkin,
+    "Decision curve analysis", 2006).
+
+    >>> net_benefit([0, 0, 1, 1], [0.1, 0.6, 0.7, 0.9], thresholds=[0.5])["net_benefit"].tolist()
+    [0.25]
+    """
+    cuts = np.arange(1, 100) / 100 if thresholds is None else as_probabilities(thresholds, "thresholds")
+    if ((cuts := as_vector(np.atleast_1d(cuts), "thresholds")) == 1).any():
+        raise InputError("thresholds must be below 1, where a false positive would be infinitely bad")
+    outcomes = with_two_classes(y, p, sample_weight, positive)
+    negatives, positives = outcomes.tail(0), outcomes.tail(1)
+    least, harm, total = cuts * (1 - TIE), odds.to_odds(cuts), negatives.total + positives.total
+    benefit = (positives.above(least) - harm * negatives.above(least)) / total
+    if (codes := outcomes.groups(groups)) is None:
+        margins = _margins(negatives, positives, least, harm, benefit)
+    else:
+        margins = np.array(
+            [_grouped_margin(outcomes, codes, *pair) for pair in zip(least, harm, strict=True)]
+        )
+    curve = {"threshold": cuts, "net_benefit": benefit, "low": benefit - margins, "high": benefit + margins}
+    treat_all = (positives.total - harm * negatives.total) / total
+    return ResultTable({**curve, "treat_all": treat_all, "treat_none": np.zeros(len(cuts))})
+
+
+def _margins(negatives: Tail, positives: Tail, thresholds: Floats, harm: Floats, benefit: Floats) -> Floats:
+    """Wald's, with one more row of each kind to keep the interval open where few rows are selected."""
+    true, false = positives.above(thresholds, 2), negatives.above(thresholds, 2)
+    everyone = positives.above(0, 2) + negatives.above(0, 2)
+    squares = (
+        true * (1 - benefit) ** 2 + false * (harm + benefit) ** 2 + (everyone - true - false) * benefit**2
+    )
+    total = positives.total + negatives.total
+    return _Z * np.sqrt(squares + (1 + harm**2) * everyone / total) / total
+
+
+def _grouped_margin(outcomes: Outcomes, groups: Array, threshold: float, harm: float) -> float:
+    from oddsmith.metrics.intervals import mean_of
+
+    gains = np.where(outcomes.labels == 1, 1, -harm) * (outcomes.values >= threshold)
+    mean = mean_of(gains, np.ones(len(gains)) if outcomes.weights is None else outcomes.weights, groups)
+    return float(np.hypot(mean.high - mean.value, _Z * np.hypot(1, harm) / len(gains)))
+
+
+def _incurred(policy: Policy, actions: Array, labels: Array) -> Floats:
+    costs = np.zeros(len(actions))
+    for code, by_class in enumerate(policy.cost_table.values()):
+        for label, cost in enumerate(by_class):
+            for rows in blocks(len(actions) if np.any(cost) else 0):
+                costs[rows] += ((actions[rows] == code) & (labels[rows] == label)) * cost_in(cost, rows)
+    return costs
+
+
+def _costly_error(policy: Policy) -> float:
+    """The dearest entry of the cost table; where it varies by row, its size-weighted mean."""
+    entries = [cost for by_class in policy.cost_table.values() for cost in by_class if np.any(cost)]
+    return max((float(np.dot(cost, cost) / np.sum(cost)) for cost in entries), default=0.0)
+
+
+def _mean_cost(costs: Floats, weights: Floats | None, groups: Array | None, costly: float) -> Estimate:
+    from scipy.special import gammaincinv, ndtr, stdtrit
+
+    mean = float(np.average(costs, weights=weights))
+    residuals = costs - mean if weights is None else (costs - mean) * weights  # the weights average 1
+    sizes, apart = weights, residuals @ residuals
+    if groups is not None:
+        residuals, sizes = np.bincount(groups, residuals), np.bincount(groups, weights).astype(np.float64)
+    if (units := effective_rows(sizes, len(residuals))) < 2:
+        return Estimate(mean, 0.0, np.inf)
+    variance = residuals @ residuals / len(costs) ** 2 * units / (units - 1)
+    # Errors that come several to a group are expected to do so again.
+    rows, tail = effective_rows(weights, len(costs)), ndtr(stdtrit(units - 1, 0.025))
+    extra = costly / (min(rows, rows * apart / (residuals @ residuals)) if variance else units)
+
+    def quantile(centre: float, spread: float, share: float) -> float:
+        return float(gammaincinv(centre**2 / spread, share) * spread / centre) if spread else centre
+
+    return Estimate(
+        mean, quantile(mean, variance, tail), quantile(mean + extra, variance + extra**2, 1 - tail)
+    )

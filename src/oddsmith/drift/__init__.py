@@ -1,0 +1,7 @@
+"""Whether new rows still look like the ones a model was fitted on."""
+
+from oddsmith.drift.columns import TableProfile, profile_columns
+from oddsmith.drift.report import DriftReport, monitor
+from oddsmith.drift.scores import ScoreProfile, profile_scores
+
+__all__ = ["DriftReport", "ScoreProfile", "TableProfile", "monitor", "profile_columns", "profile_scores"]

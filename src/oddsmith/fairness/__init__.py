@@ -1,0 +1,7 @@
+"""How probabilities and decisions fall on subgroups, and what each remedy trades away."""
+
+from oddsmith.fairness.calibration import GroupCalibration, calibrate_by_group
+from oddsmith.fairness.comparison import Comparison, compare
+from oddsmith.fairness.rates import Audit, audit
+
+__all__ = ["Audit", "Comparison", "GroupCalibration", "audit", "calibrate_by_group", "compare"]

@@ -1,0 +1,58 @@
+"""The cheapest cutoffs that give every subgroup the same true and false positive rates.
+
+Two ROC curves seldom cross where they are wanted, so one fixed cutoff a subgroup cannot do it. Each draws
+among up to three (Hardt, Price and Srebro, "Equality of opportunity in supervised learning", 2016).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.spatial import ConvexHull
+
+from oddsmith.decision.outcomes import Tail
+from oddsmith.inputs import Floats
+
+
+class Lottery(NamedTuple):
+    """A row is held to `cutoffs[i]` with chance `chances[i]`. The likeliest comes first."""
+
+    cutoffs: Floats
+    chances: Floats
+
+    def chance_of_selection(self, scores: Floats) -> Floats:
+        return (scores[:, None] >= self.cutoffs) @ self.chances
+
+
+def equalise(
+    subgroups: list[tuple[Tail, Tail]], false_positive: float, false_negative: float
+) -> list[Lottery]:
+    """From each subgroup's negatives and positives, and what each error costs."""
+    cutoffs, rates = zip(*(_operating_points(*classes) for classes in subgroups), strict=True)
+    totals = np.sum([[tail.total for tail in classes] for classes in subgroups], axis=0)
+    prices = totals * [false_positive, -false_negative]
+    # The unknowns are the chance of every cutoff, and last the two rates that all subgroups share.
+    own = sparse.block_diag([sparse.coo_array([*points.T, np.ones(len(points))]) for points in rates])
+    shared = np.tile(-np.eye(3, 2), (len(rates), 1))
+    solution = linprog(
+        np.append(np.zeros(own.shape[1]), prices / np.abs(prices).sum()),
+        A_eq=sparse.hstack([own, sparse.coo_array(shared)]),
+        b_eq=np.tile([0, 0, 1], len(rates)),
+    )
+    parts = np.split(solution.x[:-2], np.cumsum([len(points) for points in rates])[:-1])
+    return [_lottery(*pair) for pair in zip(cutoffs, parts, strict=True)]
+
+
+def _operating_points(negatives: Tail, positives: Tail) -> tuple[Floats, Floats]:
+    """The corners of the ROC curve's convex hull, from which any other point on it can be mixed."""
+    cutoffs = np.concatenate([[-np.inf], np.union1d(negatives.scores, positives.scores)[1:], [np.inf]])
+    rates = np.column_stack([tail.above(cutoffs) / tail.total for tail in (negatives, positives)])
+    diagonal = np.ptp(rates[:, 1] - rates[:, 0]) < 1e-9
+    corners = np.array([0, -1]) if diagonal else ConvexHull(rates).vertices
+    return cutoffs[corners], rates[corners]
+
+
+def _lottery(cutoffs: Floats, chances: Floats) -> Lottery:
+    used = np.argsort(-chances)[: np.count_nonzero(chances > 1e-9)]
+    return Lottery(cutoffs[used], chances[used] / chances[used].sum())

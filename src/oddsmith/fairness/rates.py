@@ -1,0 +1,173 @@
+"""Calibration and error rates for each subgroup and intersection."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import gammaln, xlog1py, xlogy
+
+from oddsmith import odds
+from oddsmith.decision.outcomes import Outcomes, with_two_classes
+from oddsmith.errors import listed
+from oddsmith.fairness.subgroups import Subgroups, as_subgroups, joined
+from oddsmith.inputs import Array, Floats, check_number
+from oddsmith.metrics.binned import BINS
+from oddsmith.metrics.intervals import UNKNOWN, rate_of, wilson
+from oddsmith.metrics.noise import floor_of
+from oddsmith.metrics.reliability import rows_by_code
+from oddsmith.metrics.sample import Forecasts
+from oddsmith.pooling import blocks
+from oddsmith.results import Estimate, ResultTable
+
+_TN, _FP, _FN, _TP = range(4)  # a row's outcome is 2 · label + decision
+_RATES = {  # the outcomes that a rate counts, and those among which it counts them
+    "observed_rate": ([_FN, _TP], [_TN, _FP, _FN, _TP]),
+    "selection_rate": ([_FP, _TP], [_TN, _FP, _FN, _TP]),
+    "true_positive_rate": ([_TP], [_FN, _TP]),
+    "false_positive_rate": ([_FP], [_TN, _FP]),
+    "precision": ([_TP], [_FP, _TP]),
+}
+_ROWS, _WEIGHT, _SQUARES, _EXPECTED, _VARIANCE = range(5)  # the sums of 1, w, w², wp and w²p(1 − p)
+
+
+class Audit(ResultTable):
+    """A row for everyone, for each subgroup and for each intersection. Each rate has `_low` and `_high`."""
+
+    @property
+    def gaps(self) -> ResultTable:
+        """For each way of dividing the rows, the highest rate less the lowest."""
+        ways = list(dict.fromkeys(self["by"][1:].tolist()))
+        gaps = {}
+        for rate in _RATES:
+            parts = [self[rate][1:][self["by"][1:] == way] for way in ways]
+            gaps[rate] = np.array([np.fmax.reduce(part) - np.fmin.reduce(part) for part in parts])
+        equalized_odds = np.fmax(gaps["true_positive_rate"], gaps["false_positive_rate"])
+        return ResultTable({"by": ways, **gaps, "equalized_odds": equalized_odds})
+
+    def _cells(self) -> list[list[str]]:
+        """Each rate shares a cell with its interval, or the table would be too wide to read."""
+        shown = {
+            name: values for name, values in self.columns.items() if not name.endswith(("_low", "_high"))
+        }
+        for rate in _RATES:
+            ends = zip(self[rate], self[f"{rate}_low"], self[f"{rate}_high"], strict=True)
+            shown[rate] = np.array([f"{value:.3f} ({low:.3f}-{high:.3f})" for value, low, high in ends])
+        return ResultTable(shown)._cells()
+
+
+def audit(
+    y: ArrayLike,
+    p: ArrayLike,
+    by: ArrayLike | Mapping[str, ArrayLike],
+    threshold: float = 0.5,
+    *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    positive: Any = None,
+) -> Audit:
+    """Counts, calibration and the rates of p ≥ `threshold` in each subgroup, with Wilson's 95% intervals.
+
+    `by` is a vector, or several in a mapping or data frame; then each pair, and all together, are crossed.
+    `calibration_error` is the ECE in 10 bins, and `noise_floor` is what perfect probabilities would show.
+
+    >>> table = audit([0, 1, 0, 1], [0.2, 0.9, 0.6, 0.7], by=["a", "a", "b", "b"], threshold=0.5)
+    >>> table["group"].tolist(), table["false_positive_rate"].tolist()
+    (['all', 'a', 'b'], [0.5, 0.0, 1.0])
+    """
+    check_number("threshold", threshold, 0, 1)
+    outcomes = with_two_classes(y, p, sample_weight, positive)
+    finest, units = as_subgroups(by, outcomes.given, outcomes.kept), outcomes.groups(groups)
+    tallies, rows = _tally(outcomes, finest, threshold), []
+    for way in map(finest.merged, _ways(len(finest.columns))):
+        sums = np.zeros((len(way.keys), *tallies.shape[1:]))
+        np.add.at(sums, way.codes, tallies)
+        figures = [_figures(tally) for tally in sums]
+        if units is not None:
+            for known, members in zip(figures, rows_by_code(way.codes[finest.codes]), strict=True):
+                known.update(_allowing_for_groups(outcomes, units, members, threshold))
+        rows += [
+            {"by": joined(way.columns), "group": n, **f} for n, f in zip(way.names, figures, strict=True)
+        ]
+    return Audit({name: [row[name] for row in rows] for name in rows[0]}, _note(rows, threshold))
+
+
+def _ways(columns: int) -> list[tuple[int, ...]]:
+    return [way for size in sorted({0, 1, 2, columns}) for way in combinations(range(columns), size)]
+
+
+def _tally(outcomes: Outcomes, subgroups: Subgroups, threshold: float) -> Floats:
+    """Five sums for each subgroup, bin and outcome: (subgroups, 5, bins, 4)."""
+    sums = np.zeros((5, len(subgroups.keys) * BINS * 4))
+    for rows in blocks(len(outcomes.labels)):
+        p = outcomes.values[rows]
+        bins = (p * np.nextafter(BINS, 0)).astype(np.uint8)  # an edge belongs to the bin below it
+        cells = subgroups.codes[rows] * (BINS * 4) + (
+            bins * 4 + outcomes.labels[rows] * 2 + odds.classify(p, threshold)
+        )
+        terms = {_ROWS: None, _EXPECTED: p, _VARIANCE: p * (1 - p)}
+        if outcomes.weights is not None:
+            w = outcomes.weights[rows]
+            terms |= {_WEIGHT: w, _SQUARES: w * w, _EXPECTED: w * p, _VARIANCE: w * w * p * (1 - p)}
+        for kind, values in terms.items():
+            sums[kind] += np.bincount(cells, values, sums.shape[1])
+    if outcomes.weights is None:
+        sums[[_WEIGHT, _SQUARES]] = sums[_ROWS]
+    return sums.reshape(5, -1, BINS, 4).swapaxes(0, 1)
+
+
+def _figures(tally: Floats) -> dict[str, Any]:
+    by_outcome, by_bin = tally.sum(axis=1), tally.sum(axis=2)
+    total = by_bin[_WEIGHT].sum()
+    figures = {
+        "rows": int(by_outcome[_ROWS].sum()),
+        "positives": int(by_outcome[_ROWS, _FN:].sum()),
+        "calibration_error": np.abs(tally[_WEIGHT, :, _FN:].sum(axis=1) - by_bin[_EXPECTED]).sum() / total,
+        "noise_floor": _chance_gap(by_bin[:, by_bin[_VARIANCE] > 0]) / total,
+        "mean_probability": by_bin[_EXPECTED].sum() / total,
+    }
+    for rate, (counted, among) in _RATES.items():
+        weight, squares = by_outcome[[_WEIGHT, _SQUARES]][:, among].sum(axis=1)
+        found = (
+            wilson(by_outcome[_WEIGHT, counted].sum() / weight, weight**2 / squares) if weight else UNKNOWN
+        )
+        figures |= _spelt_out(rate, found)
+    return figures
+
+
+def _chance_gap(by_bin: Floats) -> float:
+    """Σ E|observed − expected| over the bins, by de Moivre's mean absolute deviation of a binomial."""
+    weight, rate = by_bin[_WEIGHT], np.minimum(by_bin[_EXPECTED] / by_bin[_WEIGHT], 1)
+    others = np.maximum(np.round(weight**2 * rate * (1 - rate) / by_bin[_VARIANCE]), 1) - 1
+    mode = np.minimum(np.floor((others + 1) * rate), others)
+    ways = gammaln(others + 1) - gammaln(mode + 1) - gammaln(others - mode + 1)
+    chance = np.exp(ways + xlogy(mode, rate) + xlog1py(others - mode, -rate))
+    return float(weight @ (2 * rate * (1 - rate) * chance))
+
+
+def _allowing_for_groups(
+    outcomes: Outcomes, units: Array, members: Array, threshold: float
+) -> dict[str, Any]:
+    """The intervals and the noise floor again, since the rows of one group resemble each other."""
+    weights = np.ones(len(units)) if outcomes.weights is None else outcomes.weights
+    own = Forecasts(outcomes.values, outcomes.labels, weights, units).take(members)
+    kinds, figures = 2 * own.outcomes + odds.classify(own.p, threshold), {"noise_floor": floor_of(own)}
+    for rate, (counted, among) in _RATES.items():
+        if len(rows := np.flatnonzero(np.isin(kinds, among))):
+            some = own.take(rows)
+            figures |= _spelt_out(
+                rate, rate_of(np.isin(kinds[rows], counted) * 1.0, some.weights, some.groups)
+            )
+    return figures
+
+
+def _spelt_out(name: str, rate: Estimate) -> dict[str, float]:
+    return {name: rate.value, f"{name}_low": rate.low, f"{name}_high": rate.high}
+
+
+def _note(rows: list[dict[str, Any]], threshold: float) -> str:
+    note = f"A row is selected when p >= {threshold:g}. Intervals are 95%."
+    if lacking := [row["group"] for row in rows if any(np.isnan(row[rate]) for rate in _RATES)]:
+        note += f" A rate is nan where it has no rows to count among, as in {listed(lacking)}."
+    return note

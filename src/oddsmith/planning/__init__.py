@@ -1,0 +1,14 @@
+"""How many hits to expect, and how many rows a study needs, worked out from probabilities alone."""
+
+from oddsmith.planning.hits import candidates_needed, expected_hits, power, sample_size
+from oddsmith.planning.studies import rows_to_calibrate, rows_to_validate, typical_probabilities
+
+__all__ = [
+    "candidates_needed",
+    "expected_hits",
+    "power",
+    "rows_to_calibrate",
+    "rows_to_validate",
+    "sample_size",
+    "typical_probabilities",
+]

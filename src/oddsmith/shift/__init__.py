@@ -1,0 +1,17 @@
+"""Carry probabilities over to another population, without retraining."""
+
+from oddsmith.shift.estimation import PrevalenceEstimate, estimate_prevalence
+from oddsmith.shift.prevalence import adjust_prevalence, check_prevalence, prevalence_update
+from oddsmith.shift.refitting import fit_update, recalibrate
+from oddsmith.shift.update import Update
+
+__all__ = [
+    "PrevalenceEstimate",
+    "Update",
+    "adjust_prevalence",
+    "check_prevalence",
+    "estimate_prevalence",
+    "fit_update",
+    "prevalence_update",
+    "recalibrate",
+]

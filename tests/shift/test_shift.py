@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from oddsmith import InputError, OddsmithWarning, odds, shift, storage
+
+pytestmark = pytest.mark.filterwarnings("error::oddsmith.OddsmithWarning")
+
+
+def population(rng, rows, shares, old, apart=2.0, moved=0.0):
+    """Labels drawn with `shares`, and the exact probabilities under the `old` shares."""
+    y = rng.choice(len(shares), rows, p=shares)
+    x = rng.normal(apart * y + moved)
+    return y, odds.softmax(np.log(old) - (x[:, None] - apart * np.arange(len(shares))) ** 2 / 2)
+
+
+def test_a_half_becomes_a_tenth_and_certainty_stays():
+    assert shift.adjust_prevalence([0, 0.5, 1], 0.5, 0.1) == pytest.approx([0, 0.1, 1])
+    assert shift.prevalence_update(0.5, 0.1).intercept == pytest.approx(-np.log(9))
+
+
+@pytest.mark.parametrize(("old", "new"), [([0.7, 0.3], [0.95, 0.05]), ([0.5, 0.3, 0.2], [0.1, 0.1, 0.8])])
+def test_adjusting_gives_the_new_populations_true_probabilities(old, new):
+    before, after = (population(np.random.default_rng(0), 50, old, shares)[1] for shares in (old, new))
+    assert shift.adjust_prevalence(before, old, new) == pytest.approx(after)
+    assert shift.prevalence_update(old, new).adjust(before) == pytest.approx(after)
+
+
+@pytest.mark.parametrize("rows", [500, 20_000])
+@pytest.mark.parametrize(("old", "new"), [([0.7, 0.3], [0.9, 0.1]), ([0.5, 0.3, 0.2], [0.2, 0.2, 0.6])])
+def test_the_estimate_is_the_fixed_point_of_em(old, new, rows):
+    p, shares = population(np.random.default_rng(0), rows, new, old)[1], old
+    for _ in range(200):
+        shares = shift.adjust_prevalence(p, old, shares).mean(axis=0)
+    assert shift.estimate_prevalence(p, old).value == pytest.approx(
+        shares[1] if len(old) == 2 else shares, 1e-4
+    )
+
+
+@pytest.mark.parametrize(("old", "new"), [([0.7, 0.3], [0.8, 0.2]), ([0.5, 0.3, 0.2], [0.2, 0.3, 0.5])])
+def test_the_interval_covers(old, new):
+    rng = np.random.default_rng(0)
+    found = [shift.estimate_prevalence(population(rng, 400, new, old)[1], old) for _ in range(250)]
+    truth = new[1] if len(new) == 2 else np.array(new)
+    assert 0.91 < np.mean([(one.low <= truth) & (truth <= one.high) for one in found]) < 0.985
+
+
+def test_probabilities_that_say_nothing_give_the_whole_range():
+    found = shift.estimate_prevalence([0.3] * 100, 0.3)
+    assert (found.value, found.low, found.high) == pytest.approx((0.3, 0, 1), abs=1e-4)
+
+
+def test_certain_probabilities_are_counted():
+    assert float(shift.estimate_prevalence([0] * 997 + [1] * 3, 0.5)) == pytest.approx(0.003)
+    with pytest.warns(OddsmithWarning, match="class 1 is estimated at 0"):
+        none = shift.estimate_prevalence([0] * 1000, 0.5)
+    assert none.high == pytest.approx(1 - np.exp(-3.8415 / 2000), rel=1e-3)
+
+
+@pytest.mark.parametrize(("old", "new"), [([0.7, 0.3], [0.4, 0.6]), ([0.5, 0.3, 0.2], [0.2, 0.3, 0.5])])
+def test_only_an_impure_change_is_contradicted(old, new):
+    rng = np.random.default_rng(0)
+    reference, pure = (population(rng, 3000, shares, old)[1] for shares in (old, new))
+    checked, unchecked = (
+        shift.estimate_prevalence(pure, old, reference=given) for given in (reference, None)
+    )
+    assert (checked.contradicted, unchecked.contradicted) == (False, None)
+    assert np.all(checked.low < unchecked.low)
+    assert not shift.check_prevalence(pure, old, checked, reference).contradicted
+    with pytest.warns(OddsmithWarning, match="contradict"):
+        assert shift.check_prevalence(pure, old, old, reference).contradicted
+    with pytest.warns(OddsmithWarning, match="contradict"):
+        shift.estimate_prevalence(population(rng, 3000, old, old, moved=1)[1], old, reference=reference)
+
+
+def miscalibrated(rng, rows, slope, intercept):
+    z = rng.normal(-1, 1.5, rows)
+    return rng.random(rows) < odds.to_probability(slope * z + intercept), odds.to_probability(z)
+
+
+def test_refits_agree_with_statsmodels():
+    y, p = miscalibrated(np.random.default_rng(0), 20_000, 0.6, 0.5)
+    z, family = odds.to_score(p), sm.families.Binomial()
+    both, level = (shift.recalibrate(y, p, method=method) for method in ("slope", "intercept"))
+    assert [both.intercept, both.slope] == pytest.approx(
+        sm.GLM(y, sm.add_constant(z), family).fit().params, 1e-3
+    )
+    assert level.intercept == pytest.approx(sm.GLM(y, z * 0 + 1, family, offset=z).fit().params[0], 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("slope", "intercept", "method"), [(1, 0, "none"), (1, 1, "intercept"), (0.5, 0, "slope")]
+)
+def test_the_simplest_adequate_update_is_chosen(slope, intercept, method):
+    rng = np.random.default_rng(0)
+    chosen = [shift.recalibrate(*miscalibrated(rng, 500, slope, intercept)).method for _ in range(100)]
+    assert chosen.count(method) >= 88
+
+
+def test_copies_in_groups_are_no_more_evidence():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(200), 10)
+    samples = [[values[groups] for values in miscalibrated(rng, 200, 1, 0)] for _ in range(40)]
+    assert sum(shift.recalibrate(*sample, groups=groups).method != "none" for sample in samples) <= 6
+    assert sum(shift.recalibrate(*sample).method != "none" for sample in samples) >= 20
+
+
+def test_several_classes_recover_temperature_and_prevalence():
+    old, new = np.array([0.5, 0.3, 0.2]), np.array([0.2, 0.2, 0.6])
+    y, p = population(np.random.default_rng(0), 10_000, new, old)
+    update = shift.recalibrate(y, odds.softmax(1.5 * np.log(p)))
+    assert update.slope == pytest.approx(1 / 1.5, abs=0.03)
+    assert update.intercepts == pytest.approx(shift.prevalence_update(old, new).intercepts, abs=0.15)
+
+
+def test_weights_are_relative_and_zero_is_absent():
+    y, p = miscalibrated(np.random.default_rng(0), 600, 0.5, 1)
+    weights = np.arange(600) % 3
+    given = shift.recalibrate(y, p, sample_weight=weights * 1e-6)
+    kept = shift.recalibrate(y[weights > 0], p[weights > 0], sample_weight=weights[weights > 0])
+    assert given.adjust(p) == pytest.approx(kept.adjust(p))
+
+
+@pytest.mark.parametrize("y", [[0, 0, 0, 0], [0, 0, 1, 1]])
+def test_a_handful_of_separable_labels_give_a_modest_update(y, tmp_path):
+    update = shift.recalibrate(y, [0, 0.3, 0.6, 0.9], method="slope")
+    assert 0.01 < update.adjust([0.5])[0] < 0.9
+    storage.write(tmp_path / "update.odds", update)
+    assert storage.read(tmp_path / "update.odds").adjust([0.2]) == update.adjust([0.2])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: shift.adjust_prevalence([0.5], 0.5, 10), "new prevalence must lie strictly between"),
+        (lambda: shift.adjust_prevalence([0.5], np.nan, 0.1), "old prevalence"),
+        (lambda: shift.adjust_prevalence([[0.2, 0.3, 0.5]], 0.5, 0.1), "each of the 3 classes"),
+        (lambda: shift.adjust_prevalence([0.5], [0.5, 0.6], 0.1), "add up to 1"),
+        (lambda: shift.estimate_prevalence([], 0.5), "no rows"),
+        (lambda: shift.recalibrate([0, 1], [0.2, 0.7], method="slop"), "did you mean 'slope'"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
