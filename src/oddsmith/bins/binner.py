@@ -11,6 +11,7 @@ from oddsmith.bins.categories import Encoder, Evidence, Plan
 from oddsmith.bins.codes import BLOCK, MISSING, Codes, SparseCodes, blank_codes
 from oddsmith.bins.edges import FEWEST_BINS, find_edges, spread_rows
 from oddsmith.bins.numbers import NumberBins
+from oddsmith.errors import InputError
 from oddsmith.inputs import Array
 from oddsmith.runtime.memory import round_up
 from oddsmith.runtime.threads import Pool
@@ -25,14 +26,20 @@ class Binner:
     """Numbers are coded once. Class rates depend on which labels may be seen, so `codes` redoes them."""
 
     def __init__(
-        self, schema: Schema, table: Table, rates: int, plan: Plan, pool: Pool, numbers: NumberBins | None = None
+        self, schema: Schema, table: Table, rates: int, plan: Plan, pool: Pool, earlier: Binning | None = None
     ) -> None:
-        """`numbers` are the bins of an earlier fit that is to be carried on."""
+        """`earlier` is the binning of a fit that is carried on, whose trees must keep their meaning."""
         self._pool = pool
         self._encoders = _choose_encoders(schema, table, rates, plan)
         numeric = [position for position, column in enumerate(schema.columns) if column.kind != CATEGORY]
-        if numbers is None:
-            edges = _sparse_edges(table.matrix, plan.bins) if table.sparse else _edges(table, numeric, plan.bins, pool)
+        if earlier:
+            numbers = earlier.numbers
+        else:
+            edges = (
+                _sparse_edges(table.matrix, plan.bins)
+                if table.sparse
+                else _edges(table, numeric, plan.bins, pool)
+            )
             numbers = NumberBins.of(numeric, edges)
         numbers = replace(numbers, had_missing=np.ones(len(numeric), bool))
         encoded = [bins for encoder in self._encoders for bins in encoder.bins]
@@ -41,7 +48,16 @@ class Binner:
         self._codes, had_missing = (
             _sparse_codes(table.matrix, numbers) if table.sparse else self._dense_codes(table, numbers)
         )
-        self._numbers = replace(numbers, had_missing=had_missing)
+        self._numbers = replace(
+            numbers, had_missing=had_missing | (earlier.numbers.had_missing if earlier else False)
+        )
+        self.sources = [(position,) for position in numeric] + [
+            e.columns for e in self._encoders for _ in e.bins
+        ]
+        if earlier and self.sources != earlier.sources:
+            raise InputError(
+                "warm_start needs rows with the same variety of categories as before; fit afresh"
+            )
 
     @property
     def learns_from_labels(self) -> bool:
@@ -55,7 +71,10 @@ class Binner:
         """The training rows' codes. Evidence is needed where there are categories."""
         if evidence is None or isinstance(self._codes, SparseCodes):
             return self._codes
-        codes, ends = self._codes, len(self._numbers.columns) + np.cumsum([len(e.bins) for e in self._encoders])
+        codes, ends = (
+            self._codes,
+            len(self._numbers.columns) + np.cumsum([len(e.bins) for e in self._encoders]),
+        )
         if self.learns_from_labels:
             codes = blank_codes(len(codes), len(evidence.weights))
             codes[: len(self._numbers.columns)] = self._codes[: len(self._numbers.columns)]
@@ -97,7 +116,9 @@ def _sparse_edges(matrix: Any, most: int) -> list[Array]:
     by_column, (rows, columns) = matrix.tocsc(), matrix.shape
     bins, zeros = max(FEWEST_BINS, min(most, _SPARSE_CELLS // columns)), np.zeros(rows, matrix.dtype)
     return [  # past some count, more zeros would not move an edge
-        find_edges(np.concatenate([values, zeros[: min(rows - len(values), max(len(values), BLOCK))]]), bins, False)
+        find_edges(
+            np.concatenate([values, zeros[: min(rows - len(values), max(len(values), BLOCK))]]), bins, False
+        )
         for values in np.split(by_column.data, by_column.indptr[1:-1])
     ]
 

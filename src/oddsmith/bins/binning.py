@@ -26,7 +26,9 @@ class Encoding:
     codes: Array  # (features, entries) uint8
 
     def __post_init__(self) -> None:
-        require(len(self.columns) in (1, 2) and all(isinstance(c, int) for c in self.columns), "1 or 2 columns")
+        require(
+            len(self.columns) in (1, 2) and all(isinstance(c, int) for c in self.columns), "1 or 2 columns"
+        )
         require(self.codes.dtype == np.uint8 and self.codes.ndim == 2 and self.codes.size, "a table of codes")
         require(self.keys.dtype == np.int64 and self.keys.ndim == 1, "a list of keys")
         require(len(self.columns) == 1 or self.codes.shape[1] - 1 == len(self.keys) > 0, "codes for each key")
@@ -58,7 +60,9 @@ class Binning:
         require(self.numbers.columns.tolist() == numeric, "bins for each numeric column")
         for encoding in self.encodings:
             columns = [schema.columns[position] for position in encoding.columns]
-            require(min(encoding.columns) >= 0 and {c.kind for c in columns} == {CATEGORY}, "encoded categories")
+            require(
+                min(encoding.columns) >= 0 and {c.kind for c in columns} == {CATEGORY}, "encoded categories"
+            )
             fits = len(columns) == 2 or encoding.codes.shape[1] == len(columns[0].categories) + 2
             require(fits, "codes for each category")
 

@@ -74,14 +74,20 @@ class Encoder:
         entries = table.column(position).astype(np.intp) % count
         sizes = np.bincount(entries, minlength=count)
         levels = int(np.count_nonzero(sizes))
-        wanted = levels <= plan.own_splits_up_to, rates * (levels >= plan.rates_from), levels >= plan.frequency_from
+        wanted = (
+            levels <= plan.own_splits_up_to,
+            rates * (levels >= plan.rates_from),
+            levels >= plan.frequency_from,
+        )
         return cls((position,), entries, sizes, np.zeros(0, np.int64), *wanted, plan.smoothing)
 
     @classmethod
     def for_pair(cls, table: Table, columns: tuple[int, int], rates: int, plan: Plan) -> "Encoder":
         keys, entries = np.unique(pair_keys(*map(table.column, columns)), return_inverse=True)
         sizes = np.bincount(entries, minlength=len(keys) + 1)
-        return cls(columns, entries, sizes, keys, False, rates, len(keys) >= plan.frequency_from, plan.smoothing)
+        return cls(
+            columns, entries, sizes, keys, False, rates, len(keys) >= plan.frequency_from, plan.smoothing
+        )
 
     @property
     def is_identifier(self) -> bool:
@@ -111,7 +117,9 @@ class Encoder:
         )
         visible = ((own.cumsum(axis=0) if evidence.in_order else own.sum(axis=0)) - own for own in sums)
         if evidence.block_count * size < rows:  # code whichever is smaller: the table, or the rows
-            features = [line.take(cells) for line in self._code([(v, v.sum(axis=1)[:, None]) for v in visible])]
+            features = [
+                line.take(cells) for line in self._code([(v, v.sum(axis=1)[:, None]) for v in visible])
+            ]
         else:
             features = self._code([(v.take(cells), v.sum(axis=1)[evidence.blocks]) for v in visible])
         codes[int(self.own_splits) :, :rows] = features
@@ -124,7 +132,7 @@ class Encoder:
         codes = np.array(own + self._code([(each, each.sum()) for each in sums]))
         learnt = not self.own_splits and np.count_nonzero(self.sizes == 1) >= _ENOUGH_STRANGERS
         if len(self.columns) == 1 and not learnt:
-            codes[:, self.sizes == 0] = UNKNOWN
+            codes[:, sums[0] == 0] = UNKNOWN
         return Encoding(self.columns, self.keys, codes)
 
     def _code(self, sums: list[tuple[Floats, Floats]]) -> list[Array]:

@@ -34,7 +34,9 @@ class NumberBins:
     def __post_init__(self) -> None:
         counts = self.counts
         require(self.columns.dtype == counts.dtype == np.int64 and self.edges.dtype == float, "typed bins")
-        require(counts.shape == self.columns.shape == self.had_missing.shape == (len(counts),), "bins by column")
+        require(
+            counts.shape == self.columns.shape == self.had_missing.shape == (len(counts),), "bins by column"
+        )
         require(((counts >= 0) & (counts < MOST_BINS)).all() and self.edges.shape == (counts.sum(),), "edges")
         feature = np.repeat(np.arange(len(counts)), counts)
         place = np.arange(len(feature)) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -46,12 +48,16 @@ class NumberBins:
         last = place % _STEP == _STEP - 1
         ladder[start[feature[last]] + place[last] // _STEP] = self.edges[last]
         object.__setattr__(self, "ladder", ladder)
-        object.__setattr__(self, "index", np.column_stack([start, np.where(self.had_missing, MISSING, UNKNOWN)]))
+        object.__setattr__(
+            self, "index", np.column_stack([start, np.where(self.had_missing, MISSING, UNKNOWN)])
+        )
 
     @classmethod
     def of(cls, columns: Sequence[int], edges: Sequence[Floats]) -> Self:
         counts = np.array([len(own) for own in edges], np.int64)
-        return cls(np.array(columns, np.int64), counts, np.concatenate([[], *edges]), np.ones(len(counts), bool))
+        return cls(
+            np.array(columns, np.int64), counts, np.concatenate([[], *edges]), np.ones(len(counts), bool)
+        )
 
     def edges_of(self, feature: int) -> Floats:
         start = self.index[feature, _START] + _STEP
@@ -80,7 +86,9 @@ _REST = (types.int64[:, ::1], types.float64[::1], types.int64, types.uint8[:, ::
 
 
 @kernel_for((any_layout(types.float32), *_REST), (any_layout(types.float64), *_REST))
-def code_block(values: Array, index: Array, ladder: Array, first_feature: int, codes: Array, first_row: int) -> int:
+def code_block(
+    values: Array, index: Array, ladder: Array, first_feature: int, codes: Array, first_row: int
+) -> int:
     """Write the codes of a (rows, features) block of values, and return how many are unknown."""
     rows, unknown = np.uint64(len(values)), 0
     for start in range(np.uint64(0), rows, np.uint64(BLOCK)):  # few enough rows to stay in cache

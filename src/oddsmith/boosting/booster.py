@@ -71,7 +71,9 @@ class Booster:
 
     @property
     def rounds_a_call(self) -> int:
-        work = (self._size + 4 * self._leaves * int(self._problem.layout.panel_start[-1])) * self.trees_a_round
+        work = (
+            self._size + 4 * self._leaves * int(self._problem.layout.panel_start[-1])
+        ) * self.trees_a_round
         return max(1, _CODES_A_CALL // work)
 
     def forest(self, rounds: int | None = None) -> Forest:
@@ -82,7 +84,10 @@ class Booster:
         """Take up the trees of an earlier fit, as though they had just been grown."""
         columns = arrange_columns(self._problem.codes, int(grown.trees[:, forest.SPLITS].max(initial=0)))
         self._pool.map(lambda shard: replay(shard, columns, grown.packed), self._shards)
-        self._parts, self.rounds = [(grown.trees, grown.splits, grown.gains, grown.values)], len(grown) // self.trees_a_round
+        self._parts, self.rounds = (
+            [(grown.trees, grown.splits, grown.gains, grown.values)],
+            len(grown) // self.trees_a_round,
+        )
         self.losses.clear()
         self._run(0)
 
@@ -149,7 +154,12 @@ def _trim(member: Member, leaves: int, width: int) -> tuple[Array, Array, Array,
     counts = trees[:, forest.SPLITS, None]
     used = (np.arange(leaves) < counts).ravel()
     used_values = (np.arange(leaves * width) < (counts + 1) * width).ravel()
-    return trees[:, :3].astype(np.int32), splits[used], member.gains[used], values[: -forest.OVERREAD][used_values]
+    return (
+        trees[:, :3].astype(np.int32),
+        splits[used],
+        member.gains[used],
+        values[: -forest.OVERREAD][used_values],
+    )
 
 
 @kernel

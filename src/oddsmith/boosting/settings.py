@@ -17,6 +17,7 @@ class Settings:
     max_leaves: int | None = None
     max_depth: int | None = None
     min_rows: int = 1
+    min_rows_to_split: int = 2
     min_hessian: float = 0.0
     l2: float = 0.0
     subsample: float = 1.0
@@ -36,6 +37,7 @@ class Settings:
             max_depth=depth,
             best_first=self.max_leaves is not None,
             min_rows=self.min_rows,
+            min_rows_to_split=max(self.min_rows_to_split, 2 * self.min_rows),
             min_hessian=self.min_hessian,
             l2=self.l2,
             learning_rate=self.learning_rate,

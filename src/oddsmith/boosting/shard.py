@@ -13,8 +13,20 @@ from oddsmith.inputs import Array
 from oddsmith.runtime.chance import derive, uniforms
 from oddsmith.runtime.intrinsics import poke
 from oddsmith.runtime.jit import helper
-from oddsmith.runtime.simd import absolute, arange, bits, cast, floor, full, interleave, load, store, total
-from oddsmith.runtime.simd import view, where
+from oddsmith.runtime.simd import (
+    absolute,
+    arange,
+    bits,
+    cast,
+    floor,
+    full,
+    interleave,
+    load,
+    store,
+    total,
+    view,
+    where,
+)
 from oddsmith.trees.forest import Packed
 from oddsmith.trees.layout import Columns
 from oddsmith.trees.route import add_tree

@@ -202,7 +202,10 @@ def _examine(
         by_rows = from_rows and threads > 1 and not rows.sparse and node.rows > _ROWS_TO_SHARE * threads
         by_rows = by_rows and len(rows.tiles) < 4 * threads
         if by_rows:
-            own, mine = board.histograms[rank - threads], members_of(members, board.extents[rank], index, node.depth)
+            own, mine = (
+                board.histograms[rank - threads],
+                members_of(members, board.extents[rank], index, node.depth),
+            )
             clear(own, 0, len(own))
             accumulate(own, rows, layout, mine, cells, 0, board.panels[threads])
             meet(board.meeting, threads)
@@ -256,4 +259,6 @@ def _set_class_values(
             board.totals[me.rank, output, leaf] = sums
         meet(board.meeting, len(board.extents))
         for leaf in range(leaves):
-            values[output * leaves + leaf] = grow.step(_total(board.totals, output, leaf), grower.rules, scale)
+            values[output * leaves + leaf] = grow.step(
+                _total(board.totals, output, leaf), grower.rules, scale
+            )

@@ -38,7 +38,9 @@ class Emitter:
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), arguments)
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, signature, name), arguments
+        )
 
     def has_feature(self, name: str) -> bool:
         return f"+{name}" in self.context.codegen().magic_tuple()[2].split(",")
@@ -60,7 +62,9 @@ def operation(define: Callable[..., Definition]) -> Any:
         return result(*arguments), lower
 
     context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    typer.__dict__["__signature__"] = inspect.Signature([context, *inspect.signature(define).parameters.values()])
+    typer.__dict__["__signature__"] = inspect.Signature(
+        [context, *inspect.signature(define).parameters.values()]
+    )
     typer.__name__ = define.__name__
     return intrinsic(prefer_literal=True)(typer)
 

@@ -90,7 +90,6 @@ for _comparison, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt"
     _binary(getattr(operator, _comparison), "fcmp_ordered", "icmp_signed", "icmp_unsigned", _symbol)
 
 
-
 @operation
 def load(array: Any, offset: Any, lanes: Any) -> Definition:
     vector = Vector(array.dtype, lanes.literal_value)

@@ -126,7 +126,9 @@ def as_numbers(column: RawColumn, name: str) -> Numbers:
     numbers = [_number(value) if _spells_number(value) else None for value in [*values, None]]
     table = np.array([0 if number is None else number for number in numbers])
     missing = np.array([number is None for number in numbers])
-    return Numbers((table.astype(float) if table.dtype.kind == "O" else table)[column.ids], missing[column.ids])
+    return Numbers(
+        (table.astype(float) if table.dtype.kind == "O" else table)[column.ids], missing[column.ids]
+    )
 
 
 def as_dates(column: RawColumn, name: str) -> Dates:
@@ -207,4 +209,6 @@ def _moment(value: Any) -> np.datetime64:
 
 
 def _nested(name: str, detail: object) -> InputError:
-    return InputError(f"column {name!r} holds lists or records ({detail}); give each part a column, or drop it")
+    return InputError(
+        f"column {name!r} holds lists or records ({detail}); give each part a column, or drop it"
+    )

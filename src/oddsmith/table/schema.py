@@ -10,7 +10,16 @@ import numpy as np
 from oddsmith.errors import InputError, listed, suggest
 from oddsmith.inputs import Array
 from oddsmith.storage import require, stored
-from oddsmith.table.columns import Dates, Levels, Numbers, RawColumn, as_dates, as_levels, as_numbers, level_name
+from oddsmith.table.columns import (
+    Dates,
+    Levels,
+    Numbers,
+    RawColumn,
+    as_dates,
+    as_levels,
+    as_numbers,
+    level_name,
+)
 from oddsmith.table.frame import FLOATS, Frame, is_sparse
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
@@ -43,7 +52,10 @@ class Column:
             days = raw.values[~np.isnat(raw.values)].astype("datetime64[D]").astype(np.int64)
             return cls(name, DATE, int(np.median(days)) if len(days) else 0)
         values = raw.values if raw.missing is None else raw.values[~raw.missing]
-        if values.dtype.kind in "iu" and max(int(values.max(initial=0)), -int(values.min(initial=0))) > _EXACT_IN_FLOAT:
+        if (
+            values.dtype.kind in "iu"
+            and max(int(values.max(initial=0)), -int(values.min(initial=0))) > _EXACT_IN_FLOAT
+        ):
             return cls(name, NUMBER, int(np.median(values)))
         return cls(name)
 
@@ -66,7 +78,9 @@ class Column:
         if self.origin and values.dtype.kind in "iu":  # in halves, since the difference may overflow
             values = values.astype(np.int64) if values.itemsize < 8 else values
             high, low = divmod(self.origin, 2**32)
-            values = ((values >> 32).astype(float) - high) * 2**32 + ((values & (2**32 - 1)).astype(float) - low)
+            values = ((values >> 32).astype(float) - high) * 2**32 + (
+                (values & (2**32 - 1)).astype(float) - low
+            )
         elif self.origin:
             values = values.astype(float) - float(self.origin)
         elif values.dtype not in FLOATS or not values.flags.aligned:
@@ -102,6 +116,19 @@ class Table:
             return Table(matrix.shape[0], matrix)
         arrays = [array[rows] for array in self.arrays]
         return Table(len(arrays[0]), None, arrays)
+
+    def followed_by(self, other: "Table") -> "Table":
+        rows = self.rows + other.rows
+        if self.sparse:
+            from scipy.sparse import csr_array, vstack
+
+            dense = other.matrix is None
+            return Table(
+                rows,
+                vstack([self.matrix, csr_array(np.column_stack(other.arrays) if dense else other.matrix)]),
+            )
+        width = len(self.arrays) or self.matrix.shape[1]
+        return Table(rows, None, [np.concatenate([self.column(k), other.column(k)]) for k in range(width)])
 
 
 @stored("schema")
@@ -156,6 +183,10 @@ class Schema:
         if absent := [name for name in self.names if name not in position]:
             spare = [name for name in frame.names if name not in self.names]
             cure = suggest(absent[0], spare) if spare else ""
-            cure = f"for {absent[0]!r}, {cure}" if cure.endswith("?") else "add it, with missing values if need be"
+            cure = (
+                f"for {absent[0]!r}, {cure}"
+                if cure.endswith("?")
+                else "add it, with missing values if need be"
+            )
             raise InputError(f"X has no column {listed(absent)}, which the model was fitted on; {cure}")
         return [position[name] for name in self.names]

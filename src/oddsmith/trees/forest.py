@@ -59,12 +59,16 @@ class Forest:
         splits, counts = self.splits, self.trees[:, SPLITS]
         first = np.repeat(self.packed.trees[:, FIRST_SPLIT], counts)
         number, count = np.arange(len(splits)) - first, np.repeat(counts, counts)
-        require(splits[:, : LEAF + 1].min(initial=0) >= 0 and (splits[:, LEAF] <= number).all(), "known leaves")
+        require(
+            splits[:, : LEAF + 1].min(initial=0) >= 0 and (splits[:, LEAF] <= number).all(), "known leaves"
+        )
         require((splits[:, LOW].astype(np.int64) + splits[:, SPAN] < 256).all(), "splits on byte codes")
         parents = (number == 0).astype(np.int64)
         for child in splits[:, LEFT], splits[:, RIGHT]:
             inner = child >= 0
-            require(np.where(inner, (number < child) & (child < count), ~child <= count).all(), "links in range")
+            require(
+                np.where(inner, (number < child) & (child < count), ~child <= count).all(), "links in range"
+            )
             parents += np.bincount((first + child)[inner], minlength=len(splits))
         require((parents == 1).all(), "one way to each split")
 
@@ -75,7 +79,9 @@ class Forest:
         """The trees from `start` up to `stop`."""
         ends = np.vstack([self.packed.trees[:, FIRST_SPLIT:], [len(self.splits), len(self.values)]])
         splits, values = map(slice, ends[start], ends[stop])
-        return type(self)(self.trees[start:stop], self.splits[splits], self.gains[splits], self.values[values])
+        return type(self)(
+            self.trees[start:stop], self.splits[splits], self.gains[splits], self.values[values]
+        )
 
     def scaled(self, factor: float) -> Self:
         """The forest with its values, and its share of the gains, multiplied by `factor`."""

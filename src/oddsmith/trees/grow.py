@@ -60,7 +60,7 @@ def _open(node: Any, sums: int, rows: int, key: Any, rules: Any, scale: float) -
 
 @helper
 def may_split(node: Any, rules: Any) -> bool:
-    roomy = node.rows >= 2 * rules.min_rows and hessian_of(node.sums) >= 2 * node.min_hessian
+    roomy = node.rows >= rules.min_rows_to_split and hessian_of(node.sums) >= 2 * node.min_hessian
     return roomy and node.depth < rules.max_depth
 
 
@@ -182,7 +182,9 @@ def step(sums: int, rules: Any, scale: float) -> float:
     gradient = gradient_of(sums)
     newton = abs(gradient) / max(1.0, hessian_of(sums) + rules.l2 * scale)
     size = rules.learning_rate * newton
-    if size * (rules.coupling + newton) * rules.coupling > 2 * newton:  # else log(1 + x) ≥ 2x/(2 + x) clears it
+    if (
+        size * (rules.coupling + newton) * rules.coupling > 2 * newton
+    ):  # else log(1 + x) ≥ 2x/(2 + x) clears it
         size = min(size, math.log1p(2 * newton / rules.coupling) / rules.coupling)
     return -size if gradient > 0 else size
 

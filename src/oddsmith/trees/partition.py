@@ -36,7 +36,9 @@ def members_of(members: Array, extents: Array, node: int, depth: int) -> Array:
 
 
 @helper
-def partition(members: Array, extents: Array, node: int, child: int, depth: int, split: Any, codes: Array) -> None:
+def partition(
+    members: Array, extents: Array, node: int, child: int, depth: int, split: Any, codes: Array
+) -> None:
     """Send a node's rows to `child` and to the node after it. The node's own list stays as it was."""
     source, target = members[depth & 1], members[1 - (depth & 1)]
     start, stop = extents[node, 0], extents[node, 1]

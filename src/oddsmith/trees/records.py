@@ -9,6 +9,7 @@ RULES = np.dtype(
         ("max_depth", "i8"),
         ("best_first", "?"),  # without a limit on leaves, depth first keeps fewer histograms alive
         ("min_rows", "i8"),
+        ("min_rows_to_split", "i8"),
         ("min_hessian", "f8"),
         ("l2", "f8"),
         ("learning_rate", "f8"),

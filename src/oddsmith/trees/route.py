@@ -81,11 +81,15 @@ def add_values(scores: Array, offset: int, leaves: Array, values: Array, first: 
 
 
 @helper
-def add_tree(scores: Array, forest: Packed, index: int, codes: Array, start: int, staged: bool, leaves: Array) -> None:
+def add_tree(
+    scores: Array, forest: Packed, index: int, codes: Array, start: int, staged: bool, leaves: Array
+) -> None:
     """Add one tree to the (outputs, rows) scores of the block at `start`."""
     tree = forest.trees[index]
     count = tree[SPLITS] + 1
-    find_leaves(leaves, forest.splits[tree[FIRST_SPLIT] : tree[FIRST_SPLIT] + count - 1], codes, start, staged)
+    find_leaves(
+        leaves, forest.splits[tree[FIRST_SPLIT] : tree[FIRST_SPLIT] + count - 1], codes, start, staged
+    )
     for k in range(tree[WIDTH]):
         offset = (tree[OUTPUT] + k) * scores.shape[1] + start
         add_values(scores, offset, leaves, forest.values, tree[FIRST_VALUE] + k * count, count)

@@ -10,7 +10,18 @@ from oddsmith.bins.codes import BLOCK, UNKNOWN
 from oddsmith.inputs import Array
 from oddsmith.runtime.intrinsics import peek, poke
 from oddsmith.runtime.jit import helper, kernel
-from oddsmith.trees.forest import FEATURE, FIELDS, FIRST_SPLIT, FIRST_VALUE, LEFT, OUTPUT, RIGHT, SPLITS, WIDTH, Packed
+from oddsmith.trees.forest import (
+    FEATURE,
+    FIELDS,
+    FIRST_SPLIT,
+    FIRST_VALUE,
+    LEFT,
+    OUTPUT,
+    RIGHT,
+    SPLITS,
+    WIDTH,
+    Packed,
+)
 from oddsmith.trees.route import find_leaves, goes_right
 
 

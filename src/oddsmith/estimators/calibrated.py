@@ -1,0 +1,117 @@
+"""`CalibratedBoostingClassifier`: the main job."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from oddsmith.boosting.stopping import Progress, Watch
+from oddsmith.calibration.fitting import check_method
+from oddsmith.calibration.record import Calibration
+from oddsmith.errors import InputError
+from oddsmith.estimators.base import BoostedClassifier
+from oddsmith.inputs import Floats, check_choice, check_number
+from oddsmith.model.link import to_probabilities
+from oddsmith.model.model import Model
+from oddsmith.runtime.threads import Pool, thread_count
+from oddsmith.shift.prevalence import as_shares, prevalence_update
+from oddsmith.training.calibrated import fit_calibrated
+from oddsmith.training.constraints import Constraints
+from oddsmith.training.examples import class_factors, gather, with_validation
+from oddsmith.training.recipe import EFFORTS, choose_recipe
+from oddsmith.training.workshop import Workshop
+
+
+class CalibratedBoostingClassifier(BoostedClassifier):
+    """Boosted trees with nothing to tune, calibrated on scores of rows that the trees did not learn from.
+
+    The options are listed in docs/boosting.md, and the method in docs/recipe.md.
+
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> CalibratedBoostingClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        effort: str = "balanced",
+        calibration: str = "auto",
+        threshold: float = 0.5,
+        class_weight: Any = None,
+        prevalence: ArrayLike | None = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.effort = effort
+        self.calibration = calibration
+        self.threshold = threshold
+        self.class_weight = class_weight
+        self.prevalence = prevalence
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        validation: tuple[Any, ...] | None = None,
+        progress: Callable[[Progress], object] | None = None,
+    ) -> Self:
+        """Rows of one of `groups` never straddle an inner split; with `time`, none learns from a later one."""
+        self._check_common(y, progress)
+        check_choice("effort", self.effort, EFFORTS)
+        check_method("log_odds", self.calibration)
+        check_number("threshold", self.threshold, 0, 1)
+        watch, seed = Watch(self.time_limit, progress), self._seed()
+        examples = with_validation(gather(X, y, sample_weight, groups, time, offset), validation)
+        classes = len(examples.classes)
+        if classes > 2 and self.threshold != 0.5:
+            raise InputError(f"threshold needs two classes, but y has {classes}; use a Policy with costs")
+        prevalence = (
+            examples.shares if self.prevalence is None else as_shares(self.prevalence, "prevalence", classes)
+        )
+        constraints = Constraints.of(examples.schema, classes, self.monotonic_cst, self.interaction_cst)
+        recipe = choose_recipe(examples, self.effort, seed)
+        with Pool(thread_count(self.n_jobs)) as pool:
+            shop = Workshop(
+                examples, class_factors(self.class_weight, examples), constraints, recipe.plan, pool
+            )
+            outcome = fit_calibrated(shop, recipe, self.calibration, seed, watch)
+        self.model_ = Model(
+            examples.schema,
+            outcome.ensemble,
+            examples.classes,
+            prevalence,
+            self._history("calibrated", len(outcome.curve["round"]), outcome.curve),
+            needs_offset=offset is not None,
+            calibration=outcome.calibration,
+            updates=() if self.prevalence is None else (prevalence_update(examples.shares, prevalence),),
+            threshold=self.threshold,
+        )
+        return self
+
+    def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
+        """The calibrated log odds; among more classes, logits."""
+        return self._model.decision_function(X, offset, self.n_jobs)
+
+    def uncalibrated_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
+        """The probabilities that the trees' scores would give as they are."""
+        return to_probabilities(self._model.scores(X, offset, self.n_jobs))
+
+    @property
+    def calibration_(self) -> Calibration | None:
+        """The method chosen, its map, and the comparison behind the choice."""
+        return self._model.calibration

@@ -1,0 +1,1 @@
+"""The frozen model: predict, explain, save and load. Nothing here fits."""

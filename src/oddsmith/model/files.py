@@ -1,0 +1,16 @@
+"""Opening what was saved, without importing scikit-learn."""
+
+from oddsmith import storage
+from oddsmith.calibration.calibrator import Calibrator, SavedCalibrator
+from oddsmith.errors import ModelFileError
+from oddsmith.model.model import Model
+from oddsmith.storage import PathLike
+
+
+def open_saved(path: PathLike) -> Model | Calibrator:
+    record = storage.read(path)
+    if isinstance(record, SavedCalibrator):
+        return Calibrator.from_record(record)
+    if not isinstance(record, Model):
+        raise ModelFileError(f"{str(path)!r} holds neither a model nor a calibrator; restore it or fit again")
+    return record

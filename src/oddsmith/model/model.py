@@ -1,0 +1,198 @@
+"""A fitted classifier, frozen: schema, trees, calibration. It needs no scikit-learn."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith import odds, storage
+from oddsmith.calibration.record import Calibration
+from oddsmith.errors import InputError, warn
+from oddsmith.inputs import Array, Floats, as_finite
+from oddsmith.model.ensemble import Ensemble
+from oddsmith.model.link import logits_against_rest, to_probabilities
+from oddsmith.shift.update import Update
+from oddsmith.storage import PathLike, require, stored
+from oddsmith.table.files.source import Source
+from oddsmith.table.frame import as_frame
+from oddsmith.table.schema import Schema, Table
+
+
+@stored("history")
+@dataclass(frozen=True)
+class History:
+    """How a model came about. Predictions do not depend on it."""
+
+    estimator: str
+    parameters: dict[str, Any]
+    rounds: int
+    curve: dict[str, Array]  # the columns of the learning curve
+
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.estimator, str) and isinstance(self.parameters, dict), "an estimator's options"
+        )
+        require(len({len(column) for column in self.curve.values()}) <= 1, "a whole learning curve")
+
+
+@stored("model")
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Scores are the ensemble's sum; log odds are the scores after `calibration` and each of `updates`."""
+
+    schema: Schema
+    ensemble: Ensemble
+    classes: Array  # with two, the second is the positive one
+    prevalence: Floats  # each class's share in the population that the probabilities are for
+    history: History
+    against_rest: bool = False  # whether each class's score is its own log odds, not a logit
+    needs_offset: bool = False
+    calibration: Calibration | None = None
+    updates: tuple[Update, ...] = ()
+    threshold: float = 0.5
+    source: Source = field(default_factory=Source)
+
+    def __post_init__(self) -> None:
+        kinds = {"schema": Schema, "ensemble": Ensemble, "history": History, "source": Source}
+        require(all(isinstance(getattr(self, name), kind) for name, kind in kinds.items()), "a model's parts")
+        self.ensemble.binning.check_against(self.schema)
+        count = len(self.classes)
+        require(self.classes.shape == self.prevalence.shape == (max(2, count),), "two or more classes")
+        require(len(self.ensemble.start) == (1 if count == 2 else count), "a score for each class")
+        require(
+            self.calibration is None or self.calibration.map.fits(count), "a calibration for these classes"
+        )
+        require(all(update.classes == count for update in self.updates), "updates for these classes")
+        require(0 <= self.threshold <= 1, "a threshold from 0 to 1")
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.schema.columns)} columns, {len(self.ensemble.forest):,} trees"
+        return f"<Model of classes {self.classes.tolist()}: {sizes}>"
+
+    def save(self, path: PathLike) -> None:
+        storage.write(path, self)
+
+    def predict_proba(
+        self,
+        X: Any,
+        offset: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        unseen: Counter[str] | None = None,
+    ) -> Floats:
+        """(rows, classes) probabilities. Given `unseen`, new values are counted there, not warned of."""
+        table = self.read(X)
+        result = np.empty((table.rows, len(self.classes)))
+
+        def finish(rows: slice, scores: Floats) -> None:
+            to_probabilities(self.calibrate(scores), result[rows])
+
+        self._run(table, offset, n_jobs, unseen, finish)
+        return result
+
+    def scores(self, X: Any, offset: ArrayLike | None = None, n_jobs: int | None = None) -> Floats:
+        """The trees' sum before calibration: (rows,) for two classes, or else (rows, classes)."""
+        table, outputs = self.read(X), len(self.ensemble.start)
+        result = np.empty((table.rows, outputs) if outputs > 1 else table.rows)
+        self._run(table, offset, n_jobs, None, result.__setitem__)
+        return result
+
+    def staged_scores(self, X: Any, offset: ArrayLike | None = None) -> Iterator[Floats]:
+        """`scores` after each round of a single ensemble."""
+        table, ensemble = self.read(X), self.ensemble
+        offsets, outputs = self.read_offset(offset, table.rows), len(ensemble.start)
+        codes, unknown = ensemble.code(table)
+        scores = ensemble.start[:, None]
+        for first in range(0, len(ensemble.forest), outputs):
+            scores = scores + ensemble.part(first, first + outputs).score_codes(codes, table.rows, unknown)
+            yield _by_row(scores, offsets)
+
+    def decision_function(self, X: Any, offset: ArrayLike | None = None, n_jobs: int | None = None) -> Floats:
+        """The calibrated log odds, or logits."""
+        return self.calibrate(self.scores(X, offset, n_jobs))
+
+    def predict(self, X: Any, offset: ArrayLike | None = None, n_jobs: int | None = None) -> Array:
+        return self.classify(self.predict_proba(X, offset, n_jobs))
+
+    def calibrate(self, scores: Floats) -> Floats:
+        """Scores to the final log odds, or logits."""
+        log_odds = logits_against_rest(scores) if self.against_rest else scores
+        for step in ([self.calibration] if self.calibration else []) + list(self.updates):
+            log_odds = step.apply(log_odds)
+        return log_odds
+
+    def classify(self, probabilities: Floats) -> Array:
+        """The positive class where p ≥ threshold; among more classes, the likeliest."""
+        if len(self.classes) > 2:
+            return self.classes[probabilities.argmax(axis=1)]
+        return self.classes[odds.classify(probabilities[:, 1], self.threshold).astype(np.intp)]
+
+    def read(self, X: Any) -> Table:
+        return X if isinstance(X, Table) else self.schema.read(as_frame(X))
+
+    def read_offset(self, offset: ArrayLike | None, rows: int) -> Floats | None:
+        if offset is None and self.needs_offset:
+            raise InputError("this model was fitted with an offset for each row; pass offset= here too")
+        return as_offset(offset, rows, len(self.ensemble.start))
+
+    def _run(
+        self,
+        table: Table,
+        offset: ArrayLike | None,
+        n_jobs: int | None,
+        unseen: Counter[str] | None,
+        finish: Callable[[slice, Floats], None],
+    ) -> None:
+        offsets = self.read_offset(offset, table.rows)
+
+        def offset_and_finish(rows: slice, scores: Floats) -> None:
+            finish(rows, _by_row(scores, None if offsets is None else offsets[:, rows]))
+
+        found = self._count_unseen(table, self.ensemble.scores(table, n_jobs, offset_and_finish))
+        if unseen is None:
+            warn_of_unseen(found)
+        else:
+            unseen.update(found)
+
+    def _count_unseen(self, table: Table, unknown_codes: Array) -> Counter[str]:
+        binning, columns = self.ensemble.binning, self.schema.columns
+        numeric = binning.numbers.columns
+        found = Counter(
+            {
+                columns[numeric[k]].name: int(unknown_codes[k])
+                for k in unknown_codes[: len(numeric)].nonzero()[0]
+            }
+        )
+        for position, *paired in (encoding.columns for encoding in binning.encodings):
+            if not paired:
+                column, ids = columns[position], table.column(position)
+                new = np.count_nonzero(ids == len(column.categories))
+                found[column.name] = int(new + (0 if column.has_missing else np.count_nonzero(ids < 0)))
+        return +found
+
+
+def _by_row(scores: Floats, offsets: Floats | None) -> Floats:
+    shifted = scores if offsets is None else scores + offsets
+    return shifted[0] if len(shifted) == 1 else shifted.T
+
+
+def warn_of_unseen(counts: Counter[str]) -> None:
+    if counts:
+        places = ", ".join(f"{name!r} ({count:,} row{'s' * (count > 1)})" for name, count in counts.items())
+        warn(
+            f"new categories, or missing values where training had none, in column {places}; "
+            "they count neither for nor against a row"
+        )
+
+
+def as_offset(offset: ArrayLike | None, rows: int, outputs: int) -> Floats | None:
+    """Log odds to add to each row's scores, as (outputs, rows)."""
+    if offset is None:
+        return None
+    values = as_finite(offset, "offset")
+    if values.shape not in [(rows, outputs), *[(rows,)] * (outputs == 1)]:
+        wanted = (rows,) if outputs == 1 else (rows, outputs)
+        raise InputError(f"offset has shape {values.shape}; give log odds of shape {wanted}")
+    return values.reshape(rows, outputs).T

@@ -1,0 +1,81 @@
+"""One ensemble, boosted exactly as told."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.boosting.booster import Booster
+from oddsmith.boosting.settings import Settings
+from oddsmith.boosting.stopping import Progress, Watch, best_round
+from oddsmith.inputs import Array
+from oddsmith.model.ensemble import Ensemble
+from oddsmith.model.model import Model
+from oddsmith.splits import Fold, hold_out
+from oddsmith.training.workshop import Workshop
+
+
+@dataclass(frozen=True)
+class EarlyStop:
+    patience: int
+    tolerance: float
+    held_out_share: float
+
+
+def fit_plain(
+    shop: Workshop,
+    settings: Settings,
+    rounds: int,
+    stop: EarlyStop | None,
+    watch: Watch,
+    earlier: Model | None,
+) -> tuple[Ensemble, dict[str, Array]]:
+    """The ensemble and its learning curve. With `earlier`, its trees come first and count as rounds."""
+    fold = _choose_rows(shop, stop, settings.seed)
+    start = earlier.ensemble.start if earlier else shop.start(settings.loss)
+    booster = Booster(shop.problem(fold, start, settings.seed), settings, shop.pool)
+    if earlier:
+        booster.resume(earlier.ensemble.forest)
+    first = booster.rounds
+    kept = _boost(booster, rounds, stop, watch, validated=len(fold.test) > 0)
+    losses = np.array(booster.losses)[1 : 1 + kept - first]
+    curve = {"round": np.arange(first, kept) + 1, "training_loss": losses[:, 0]}
+    if len(fold.test):
+        curve["held_out_loss"] = losses[:, 1]
+    if earlier:
+        before = earlier.history.curve
+        curve = {
+            name: np.append(before.get(name, np.full(first, np.nan)), new) for name, new in curve.items()
+        }
+    forest = booster.forest(kept)
+    del booster  # its memory is not needed for the last step
+    return shop.ensemble(forest, start), curve
+
+
+def _choose_rows(shop: Workshop, stop: EarlyStop | None, seed: int) -> Fold:
+    rows = shop.examples
+    if stop is None or rows.given_split:
+        return shop.everything
+    share = stop.held_out_share
+    return hold_out(rows.labels, share, groups=rows.groups, time=rows.time, seed=seed, classes=rows.classes)
+
+
+def _boost(booster: Booster, rounds: int, stop: EarlyStop | None, watch: Watch, validated: bool) -> int:
+    """Boost up to `rounds` in all, and return how many are worth keeping."""
+    first, since, best = booster.rounds, watch.spent(), 0
+    while booster.rounds < rounds:
+        done = booster.rounds - first
+        wanted = min(rounds - booster.rounds, booster.rounds_a_call, watch.rounds_within(1, done, since))
+        if not wanted:
+            break
+        booster.advance(int(min(wanted, best + stop.patience - done) if stop else wanted))
+        training, held_out = booster.losses[-1].tolist()
+        watch.tell(
+            Progress(
+                "trees", booster.rounds / rounds, booster.rounds, training, held_out if validated else None
+            )
+        )
+        if stop:
+            best, exhausted = best_round([pair[1] for pair in booster.losses], stop.tolerance, stop.patience)
+            if exhausted:
+                return first + best
+    return booster.rounds
