@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 
 _MODULES = ("decision", "drift", "fairness", "metrics", "odds", "planning", "shift")
 _HOMES = {
+    "CalibratedClassifier": "estimators.wrapper",
+    "train_calibrate_test_split": "estimators.three_way",
     "Calibrator": "calibration.calibrator",
     "CalibratedBoostingClassifier": "estimators.calibrated",
     "GradientBoostingClassifier": "estimators.plain",

@@ -15,17 +15,16 @@ from oddsmith.errors import InputError, listed, warn
 from oddsmith.inputs import (
     Array,
     Floats,
+    as_class_probabilities,
     as_finite,
     as_probabilities,
     as_weights,
     check_number,
     encode_labels,
-    first_row,
 )
 from oddsmith.results import Estimate, ResultTable
 from oddsmith.storage import require, stored
 
-_SUM_TOLERANCE = 0.005  # a class: probabilities rounded to two decimals still count as summing to 1
 _SHAPE_NOTES = ("heavy_tails", "clumps", "not_sigmoid")
 
 
@@ -42,6 +41,7 @@ class SavedCalibrator:
     classes: Array
     method: str
     random_state: int
+    source: Any = None  # how the command line read the file of scores
 
     def __post_init__(self) -> None:
         require(isinstance(self.calibration, Calibration), "a calibration")
@@ -65,6 +65,7 @@ class Calibrator:
 
     classes_: Array
     calibration_: Calibration
+    _source: Any = None
 
     def __init__(self, kind: str, method: str = "auto", random_state: int = 0) -> None:
         self.kind, self.method, self.random_state = kind, method, random_state
@@ -85,7 +86,7 @@ class Calibrator:
         weights = as_weights(sample_weight, len(values))
         if weights is not None and weights.min() == 0:
             classes, labels = _weighted_classes(classes, labels, weights, _classes_scored(values))
-        _check_columns(values, classes)
+        check_columns(values, classes)
         labels = labels.astype(np.min_scalar_type(len(classes)))
         self.calibration_ = fit_map(
             values,
@@ -97,7 +98,7 @@ class Calibrator:
             time=time,
             seed=self.random_state,
         )
-        self.classes_ = classes
+        self.classes_, self._source = classes, None
         warn_of_notes(self.calibration_, self.method)
         return self
 
@@ -183,13 +184,15 @@ class Calibrator:
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file that `oddsmith.load` opens."""
-        storage.write(path, SavedCalibrator(self._fitted, self.classes_, self.method, self.random_state))
+        saved = SavedCalibrator(self._fitted, self.classes_, self.method, self.random_state, self._source)
+        storage.write(path, saved)
 
     @classmethod
     def from_record(cls, record: SavedCalibrator) -> Self:
         """The fitted calibrator that a file held."""
         calibrator = cls(record.calibration.kind, record.method, record.random_state)
         calibrator.calibration_, calibrator.classes_ = record.calibration, record.classes
+        calibrator._source = record.source
         return calibrator
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -222,29 +225,20 @@ class Calibrator:
 
     def _read(self, scores: ArrayLike) -> Floats:
         values = read_scores(scores, self._fitted.kind)
-        _check_columns(values, self.classes_)
+        check_columns(values, self.classes_)
         return values
 
 
 def read_scores(scores: ArrayLike, kind: str) -> Floats:
     """Checked input: (rows,) for two classes, whether it came as one column or two, else (rows, classes)."""
-    values = np.atleast_1d(
-        as_probabilities(scores, "scores") if kind == "probability" else as_finite(scores, "scores")
-    )
+    values = np.atleast_1d(as_finite(scores, "scores"))
     if values.ndim > 2 or (values.ndim == 2 and not values.shape[1]):
         raise InputError(f"scores should be (rows,) or (rows, classes); got shape {values.shape}")
+    if kind == "probability":
+        return as_class_probabilities(values, "scores")
     if values.ndim == 1 or values.shape[1] == 1:
         return values.ravel()
-    if kind == "probability":
-        astray = np.abs(values.sum(axis=1) - 1) > min(_SUM_TOLERANCE * values.shape[1], 0.1)
-        if astray.any():
-            raise InputError(
-                f"the probabilities in row {first_row(astray)} do not sum to 1; give a column for every "
-                'class, or use kind="score" for separate one-vs-rest outputs'
-            )
-    if values.shape[1] > 2:
-        return values
-    return values[:, 1] if kind == "probability" else values[:, 1] - values[:, 0]
+    return values if values.shape[1] > 2 else values[:, 1] - values[:, 0]
 
 
 def warn_of_notes(calibration: Calibration, requested: str) -> None:
@@ -260,7 +254,7 @@ def _classes_scored(values: Floats) -> int:
     return 2 if values.ndim == 1 else values.shape[1]
 
 
-def _check_columns(values: Floats, classes: Array) -> None:
+def check_columns(values: Floats, classes: Array) -> None:
     if _classes_scored(values) != len(classes):
         raise InputError(
             f"the scores are for {_classes_scored(values)} classes, but y has {len(classes)} "

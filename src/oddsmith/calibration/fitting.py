@@ -58,7 +58,7 @@ def fit_map(
         scores, labels, weights = scores[kept], labels[kept], weights[kept] / weights[kept].mean()
         codes, ranks = (None if values is None else values[kept] for values in (codes, ranks))
         weights = None if weights.min() == weights.max() else weights
-    limits = _limits(scores) if kind == "probability" and method != "none" else WIDEST_LIMITS
+    limits = _limits(scores, labels) if kind == "probability" and method != "none" else WIDEST_LIMITS
     if kind == "probability":
         scores = to_scores(scores, limits)
     if scores.ndim == 1:
@@ -74,16 +74,22 @@ def fit_map(
     return replace(fitted, limits=limits) if kind == "probability" else fitted
 
 
-def _limits(p: Floats) -> tuple[float, float]:
-    """An exact 0 or 1 is read as twice as sure as the surest other value, since it is often just a vote."""
+def _limits(p: Floats, labels: Array) -> tuple[float, float]:
+    """The scores that stand for probabilities of exactly 0 and 1, which are often just unanimous votes."""
     low, high = WIDEST_LIMITS
     if p.min() == 0:
-        least = p.min(where=p > 0, initial=0.01)
-        low = max(math.log(least) - math.log(2), low)
+        happened = labels == 1 if p.ndim == 1 else labels[:, None] == np.arange(p.shape[1])
+        low = max(_log_doubt(p, happened), low)
     if p.max() == 1 and p.ndim == 1:
-        least = 1 - p.max(where=p < 1, initial=0.99)
-        high = math.log(2) - math.log(least)
+        high = -_log_doubt(1 - p, labels == 0)
     return low, high
+
+
+def _log_doubt(p: Floats, happened: Array) -> float:
+    """A zero means how often the zeros came true, but at most half of the least other probability."""
+    zero = p == 0
+    rate = (np.count_nonzero(zero & happened) + 0.5) / (np.count_nonzero(zero) + 1)
+    return min(math.log(rate), math.log(p.min(where=~zero, initial=1.0)) - math.log(2), math.log(0.1))
 
 
 def _notes(sample: Sample, line: Affine | None, groups: Array | None) -> dict[str, str]:

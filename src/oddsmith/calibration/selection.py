@@ -21,14 +21,14 @@ from oddsmith.splits import make_folds
 
 HANDICAPS = {
     "none": 0.0,
-    "temperature": 1.5,
-    "platt": 2.0,
-    "beta": 3.0,
-    "spline": 3.0,
-    "matrix": 3.0,
-    "spline_matrix": 4.0,
-    "isotonic": 6.0,
-    "free_spline": 6.0,
+    "temperature": 2.5,
+    "platt": 2.75,
+    "matrix": 3.5,
+    "spline": 3.75,
+    "spline_matrix": 4.25,
+    "beta": 4.75,
+    "free_spline": 6.5,
+    "isotonic": 8.0,
 }
 _TRIFLE = 2e-4  # on many rows a nat of handicap grows to this share of the loss, so that trifles do not win
 _FOLDS = 5

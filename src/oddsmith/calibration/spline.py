@@ -9,13 +9,13 @@ import numpy as np
 
 from oddsmith.calibration.logistic import fit_logistic
 from oddsmith.calibration.maps import Curve
-from oddsmith.calibration.parametric import smoothed_targets
 from oddsmith.calibration.sample import Bins, Sample
 from oddsmith.inputs import Floats
 
-P = dict(
-    knots=16, trend=8.0, lin=8.0, wander=5.0, reach=0.2, core=0.2, smooth=1.0, mix=0.5, natural=0, rank=0.0
-)
+_KNOTS = 20
+_SPREAD = 8.0  # the prior deviation, in log odds over the whole curve, of each trend and of the wander
+_REACH = 0.2  # the share of the curve over which the slope remembers its wander
+_CORE = 0.1  # the share of the rows, around the middle, that the compression leaves linear
 _LEAST_RISE = 1e-3  # over the whole curve; it keeps distinct scores in their order
 
 
@@ -26,11 +26,9 @@ def fit_spline(sample: Sample, monotone: bool) -> Curve:
 
 def fit_spline_to_cells(cells: Sample, monotone: bool, free: bool = False) -> Curve:
     """The spline for a sample that `Bins` has pooled. If `free`, it may both rise and fall."""
-    scores, targets = cells.scores, smoothed_targets(cells)
-    targets = P["smooth"] * targets + (1 - P["smooth"]) * cells.labels
-    rate = np.average(smoothed_targets(cells), weights=cells.weights)
-    base = np.log(rate / (1 - rate))
-    if scores[0] == scores[-1]:
+    scores = cells.scores
+    base = np.log((cells.total(cells.labels) + 0.5) / (cells.total(~cells.labels) + 0.5))
+    if scores[0] == scores[-1] or cells.labels.min() == cells.labels.max():
         return Curve(scores[:1], np.array([base]))
     knots, places, prior, rising = _layout(cells)
     sign = 1.0 if monotone or rising else -1.0
@@ -41,7 +39,7 @@ def fit_spline_to_cells(cells: Sample, monotone: bool, free: bool = False) -> Cu
     penalty[:-1, :-1] = np.linalg.inv(prior)
     beta, _ = fit_logistic(
         design,
-        targets,
+        cells.labels.astype(np.float64),
         cells.weights,
         penalty=penalty,
         non_negative=None if free else np.arange(len(knots)) < len(ramps),
@@ -53,30 +51,27 @@ def fit_spline_to_cells(cells: Sample, monotone: bool, free: bool = False) -> Cu
 
 def _layout(cells: Sample) -> tuple[Floats, Floats, Floats, bool]:
     """The knots, their places from 0 to 1, the prior covariance of the rises, and whether risk rises."""
-    assert cells.weights is not None
     scores, position = np.unique(cells.scores, return_inverse=True)
-    others, events = (np.bincount(position, cells.weights * flags) for flags in (~cells.labels, cells.labels))
+    others, events = np.bincount(2 * position + cells.labels, cells.weights, 2 * len(scores)).reshape(-1, 2).T
     # Each class has half the mass, so that rare events get their share of the knots.
-    mass = others / (others.sum() or 1) + events / (events.sum() or 1)
-    mass /= mass.sum()
+    mass = (others / others.sum() + events / events.sum()) / 2
     ranks = np.cumsum(mass) - mass / 2
-    centre = np.interp(0.5, ranks, scores)
-    distances = np.abs(scores - centre)
-    order = np.argsort(distances)
-    core = np.interp(P["core"], np.cumsum(mass[order]), distances[order]) or distances[distances > 0].min()
-    if P["natural"] and cells.are_log_odds:
-        centre, core = 0, P["natural"]
-    compressed = _to_unit(np.arcsinh((scores - centre) / core))
-    places = P["mix"] * compressed + (1 - P["mix"]) * _to_unit(ranks)
-    chosen = np.unique(np.searchsorted(places, np.linspace(0, places[-1], P["knots"])))
+    compressed = _compressed(scores, mass, np.interp(0.5, ranks, scores))
+    places = (compressed + _to_unit(ranks)) / 2
+    chosen = np.unique(np.searchsorted(places, np.linspace(0, 1, _KNOTS)))
     knots, places = scores[chosen], places[chosen]
     widths, middles = np.diff(places), (places[1:] + places[:-1]) / 2
-    trends = np.diff([P["lin"] * _to_unit(knots), P["trend"] * compressed[chosen], P["rank"] * ranks[chosen]])
-    wander = (
-        P["wander"] ** 2 * np.outer(widths, widths) * np.exp(-np.abs(middles - middles[:, None]) / P["reach"])
-    )
-    rising = events @ ranks >= 0.5 * events.sum()
-    return knots, places, trends.T @ trends + wander, bool(rising)
+    trends = np.diff([_to_unit(knots), compressed[chosen]])
+    wander = np.outer(widths, widths) * np.exp(-np.abs(middles - middles[:, None]) / _REACH)
+    return knots, places, _SPREAD**2 * (trends.T @ trends + wander), bool(events @ ranks >= events.sum() / 2)
+
+
+def _compressed(scores: Floats, mass: Floats, centre: float) -> Floats:
+    """The scores from 0 to 1: linear near the centre and logarithmic far from it, whatever their scale."""
+    distances = np.abs(scores - centre)
+    order = np.argsort(distances)
+    core = np.interp(_CORE, np.cumsum(mass[order]), distances[order]) or distances[order[1]]
+    return _to_unit(np.arcsinh((scores - centre) / max(core, 1e-15 * distances.max())))
 
 
 def _to_unit(rising: Floats) -> Floats:
