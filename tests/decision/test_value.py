@@ -34,6 +34,11 @@ def test_cost_of_several_classes_with_text_labels():
     assert realised_cost(["a", "b", "c"], np.eye(3)[[2, 0, 1]], policy).value == pytest.approx(11 / 3)
 
 
+def test_classes_name_the_columns_when_a_label_is_absent():
+    policy, p = Policy(costs=[[0, 1, 2], [3, 0, 4], [5, 6, 0]]), np.eye(3)[[0, 1]]
+    assert realised_cost(["b", "c"], p, policy, classes=["a", "b", "c"]).value == 4.5
+
+
 def test_ties_at_capacity_share_the_places_whatever_the_order():
     for y in set(itertools.permutations([1, 1, 0, 0])):
         assert realised_cost(y, [0.7] * 4, Policy(1, 9, capacity=2)).value == pytest.approx(2.5)

@@ -120,6 +120,31 @@ def test_weights_are_relative_and_zero_is_absent():
     assert given.adjust(p) == pytest.approx(kept.adjust(p))
 
 
+def test_log_odds_and_probabilities_give_one_update():
+    rng = np.random.default_rng(0)
+    y, p = miscalibrated(rng, 30_000, 0.8, 0.3)
+    weights = rng.exponential(size=len(y))
+    exact = shift.fit_update(odds.to_score(p), y * 1, weights)
+    assert shift.recalibrate(y, p, sample_weight=weights).adjust(p) == pytest.approx(
+        exact.adjust(p), abs=1e-4
+    )
+
+
+def test_an_update_follows_the_columns_whichever_class_is_positive():
+    y, p = ["fraud", "ok", "ok", "ok"] * 100, np.full((400, 2), 0.5)
+    assert shift.recalibrate(y, p, positive="fraud").adjust(p)[0] == pytest.approx([0.25, 0.75], abs=0.01)
+    assert shift.recalibrate(y, p[:, 0], positive="fraud").adjust([0.5]) == pytest.approx(0.25, abs=0.01)
+
+
+def test_uneven_weights_are_no_more_evidence():
+    rng = np.random.default_rng(0)
+    updates = [
+        shift.recalibrate(*miscalibrated(rng, 400, 1, 0), sample_weight=rng.lognormal(size=400))
+        for _ in range(100)
+    ]
+    assert sum(update.method != "none" for update in updates) <= 12
+
+
 @pytest.mark.parametrize("y", [[0, 0, 0, 0], [0, 0, 1, 1]])
 def test_a_handful_of_separable_labels_give_a_modest_update(y, tmp_path):
     update = shift.recalibrate(y, [0, 0.3, 0.6, 0.9], method="slope")

@@ -39,7 +39,7 @@ def as_cost_table(costs: Mapping[Any, Any] | ArrayLike) -> CostTable:
                 f"costs must have shape (classes, actions) or (rows, classes, actions); got {matrix.shape}"
             )
         costs = dict(zip(getattr(costs, "columns", range(matrix.shape[-1])), matrix.T, strict=True))
-    lengths = {len(by_class) if np.iterable(by_class) else 0 for by_class in costs.values()}
+    lengths = {len(list(by_class)) if np.iterable(by_class) else 0 for by_class in costs.values()}
     if len(costs) < 2 or len(lengths) > 1 or min(lengths) < 2:
         raise InputError(
             "costs must give two or more actions a cost under each class, "

@@ -52,17 +52,21 @@ class Tail:
 
 
 def with_probabilities(
-    y: ArrayLike, p: ArrayLike, sample_weight: ArrayLike | None, positive: Any
+    y: ArrayLike,
+    p: ArrayLike,
+    sample_weight: ArrayLike | None,
+    positive: Any,
+    classes: ArrayLike | None = None,
 ) -> Outcomes:
     """Labels are matched to the columns of `p` as in `metrics`."""
     values = as_class_probabilities(p)
     labels = as_vector(y, "y", len(values))
-    plain = values.ndim == 1 and len(values) and sample_weight is None and positive is None
+    plain = np.ndim(p) == 1 and len(values) and all(x is None for x in (sample_weight, positive, classes))
     if plain and labels.dtype.kind in "biu" and labels.min() >= 0 and labels.max() <= 1:
         return Outcomes(labels.astype(np.uint8), values, None, slice(None), len(values))  # spares four passes
     from oddsmith.metrics.sample import as_sample  # it brings SciPy, which a loaded model does not need
 
-    sample = as_sample(y, p, sample_weight, positive=positive)
+    sample = as_sample(y, p, sample_weight, positive=positive, classes=classes)
     weights = as_weights(sample.weights, len(sample.weights))
     return Outcomes(sample.labels, sample.p, weights, sample.kept, len(values))
 

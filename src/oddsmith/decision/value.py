@@ -25,6 +25,7 @@ def realised_cost(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     positive: Any = None,
+    classes: ArrayLike | None = None,
 ) -> Estimate:
     """The mean cost a row of following `policy`. Rows that tie for its last places share them.
 
@@ -34,7 +35,7 @@ def realised_cost(
     >>> realised_cost([0, 0, 1, 1], [0.0, 0.5, 0.05, 0.9], Policy(false_positive=1, false_negative=9)).value
     2.5
     """
-    outcomes = with_probabilities(y, p, sample_weight, positive)
+    outcomes = with_probabilities(y, p, sample_weight, positive, classes)
     policy.check_rows(outcomes.given)
     policy = policy.take(outcomes.kept)
     actions, tied, prizes, places = policy.allocate(outcomes.values)
@@ -120,15 +121,16 @@ def _mean_cost(costs: Floats, weights: Floats | None, groups: Array | None, cost
 
     mean = float(np.average(costs, weights=weights))
     residuals = costs - mean if weights is None else (costs - mean) * weights  # the weights average 1
-    sizes, apart = weights, residuals @ residuals
+    sizes, apart = weights, float(residuals @ residuals)
     if groups is not None:
         residuals, sizes = np.bincount(groups, residuals), np.bincount(groups, weights).astype(np.float64)
     if (units := effective_rows(sizes, len(residuals))) < 2:
         return Estimate(mean, 0.0, np.inf)
-    variance = residuals @ residuals / len(costs) ** 2 * units / (units - 1)
+    together = float(residuals @ residuals)
+    variance = together / len(costs) ** 2 * units / (units - 1)
     # Errors that come several to a group are expected to do so again.
     rows, tail = effective_rows(weights, len(costs)), ndtr(stdtrit(units - 1, 0.025))
-    extra = costly / (min(rows, rows * apart / (residuals @ residuals)) if variance else units)
+    extra = costly / (min(rows, rows * apart / together) if variance else units)
 
     def quantile(centre: float, spread: float, share: float) -> float:
         return float(gammaincinv(centre**2 / spread, share) * spread / centre) if spread else centre

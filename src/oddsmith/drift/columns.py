@@ -123,8 +123,10 @@ def profile_columns(
             ordered = np.sort(column[drawn])
             finite[name] = ordered[np.isfinite(ordered)]
             edges = histograms.edges_of(finite[name])
-            below = np.searchsorted(ordered, np.append(edges, np.inf), "right")
-            profiles[name] = NumberProfile(edges, np.diff([0, *below, len(drawn)]))
+            below = np.array(
+                [0, *ordered.searchsorted([*edges.tolist(), np.inf], "right").tolist(), len(drawn)]
+            )
+            profiles[name] = NumberProfile(edges, below[1:] - below[:-1])
     if weights is not None and not np.all(weights):
         columns = {name: columns[name][np.ravel(weights) > 0] for name in finite}
     return TableProfile(profiles, histograms.independence_of(groups, rows, drawn), scales_of(finite, columns))

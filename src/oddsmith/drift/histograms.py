@@ -1,6 +1,8 @@
 """Histograms that describe rows without holding any, and the test of whether two of them differ."""
 
 import math
+import sys
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -76,13 +78,21 @@ def edges_of(ordered: Floats) -> Floats:
     """
     if len(ordered) < 2 * FEWEST_ROWS:
         return np.empty(0)
-    ranks = (_QUANTILES * len(ordered)).astype(np.intp) // FEWEST_ROWS * FEWEST_ROWS
-    values = ordered[np.clip(ranks, FEWEST_ROWS, len(ordered) - FEWEST_ROWS)]
-    starts, ends = np.searchsorted(ordered, values), np.searchsorted(ordered, values, "right")
-    margin = 1e-6 * max(-ordered[0], ordered[-1]) + np.finfo(np.float64).tiny
+    values = ordered[_ranks(len(ordered))]
+    starts, ends = ordered.searchsorted(values).tolist(), ordered.searchsorted(values, "right").tolist()
+    cuts = np.array(
+        sorted({*starts, *(end for start, end in zip(starts, ends, strict=True) if end > start + 1)})
+    )
+    margin = 1e-6 * max(-ordered[0], ordered[-1]) + sys.float_info.min
     padded = np.concatenate([[ordered[0] - margin], ordered, [ordered[-1] + margin]])
-    cuts = np.append(starts, ends[ends - starts > 1])
-    return np.unique(padded[cuts] / 2 + padded[cuts + 1] / 2)
+    edges = padded[cuts] / 2 + padded[cuts + 1] / 2
+    return edges if (edges[1:] > edges[:-1]).all() else np.unique(edges)  # neighbouring floats have no midway
+
+
+@lru_cache
+def _ranks(rows: int) -> Array:
+    ranks = (_QUANTILES * rows).astype(np.intp) // FEWEST_ROWS * FEWEST_ROWS
+    return np.clip(ranks, FEWEST_ROWS, rows - FEWEST_ROWS)
 
 
 def count_between(values: Floats, edges: Floats) -> Array:

@@ -99,18 +99,25 @@ def _change(name: str, kind: str, profile: Any, independence: float, new: Histog
 
 def _calibration(y: ArrayLike, p: ArrayLike, groups: ArrayLike | None, classes: ArrayLike | None) -> _Finding:
     """The size is the worst class's calibration error over the mean of min(p, 1 − p)."""
-    from oddsmith.metrics.binned import binned_error  # these bring SciPy, which a loaded model does not need
+    from oddsmith.metrics.binned import gather  # these bring SciPy, which a loaded model does not need
     from oddsmith.metrics.sample import as_sample
     from oddsmith.metrics.significance import joint_p_values
 
     sample = as_sample(y, p, groups=groups, classes=classes)
-    views = list(sample.against_rest())
-    sizes = [
-        binned_error(v, strategy="information") / np.minimum(v.inside, 1 - v.inside).mean() for v in views
-    ]
-    worst, size = views[int(np.argmax(sizes))], float(max(sizes))
-    label = listed([sample.classes[-1 if sample.binary else np.argmax(sizes)]])
-    detail = f"class {label}: expected {worst.p.mean():.1%}, observed {worst.rate:.1%}"
+    findings = []
+    for label, view in zip(
+        sample.classes[-1:] if sample.binary else sample.classes, sample.against_rest(), strict=True
+    ):
+        bins = gather(view, strategy="information")
+        worst = np.abs(bins.gaps * bins.shares).argmax()
+        detail = (
+            f"class {listed([label])}: expected {view.p.mean():.1%}, observed {view.rate:.1%}; "
+            f"furthest off at p = {bins.predicted[worst]:.1%}, observed {bins.observed[worst]:.1%}"
+        )
+        findings.append(
+            (float(bins.error("expected") / np.minimum(view.inside, 1 - view.inside).mean()), detail)
+        )
+    size, detail = max(findings)
     p_value = min(joint_p_values(sample))
     return _Finding("(calibration)", "calibration", size, p_value, size >= _LEAST_MISCALIBRATION, detail)
 

@@ -14,7 +14,7 @@ from oddsmith.storage import require, stored
 _ROWS_READ = 64
 _FEWEST_VALUES = 20
 _TAIL = 0.02
-_LEAST_FACTOR = np.log10(7)
+_LEAST_FACTOR = np.log10(5)
 _ROOM = np.log10(3)
 _SURPRISE = 18  # a batch like the fitted rows is this far out with a chance under exp(−18)
 
@@ -45,7 +45,7 @@ class Scales:
         sizes = np.sort(np.log10(np.where((sizes > 0) & (sizes < np.inf), sizes, np.nan)), axis=1)
         medians = sizes[np.arange(len(sizes)), np.count_nonzero(sizes == sizes, axis=1) // 2]
         suspects = np.flatnonzero(np.abs(medians - self.sizes[:, 2]) >= _LEAST_FACTOR)
-        wrong = [k for k in suspects if self._out_of_scale(k, sizes[k], medians[k])]
+        wrong = [k for k in suspects.tolist() if self._out_of_scale(k, sizes[k], medians[k])]
         for k in wrong:
             warn(
                 f"column {self.names[k]!r} holds values of about {10 ** medians[k]:.2g}, but the model was "
@@ -72,7 +72,7 @@ def scales_of(samples: Mapping[str, Floats], columns: Mapping[str, Any]) -> Scal
         if len(sizes := np.sort(np.abs(sample[sample != 0]))) >= _FEWEST_VALUES:
             largest = max(np.fmax.reduce(columns[name]), -np.fmin.reduce(columns[name]))
             tail = max(1, int(_TAIL * len(sizes)))
-            picked = [*sizes[[0, tail, len(sizes) // 2, -tail - 1]], largest]
+            picked = [sizes[0], sizes[tail], sizes[len(sizes) // 2], sizes[-tail - 1], largest]
             found[name] = [*picked, (tail + 2 + 2 * tail**0.5) / len(sizes)]
     table = np.array(list(found.values())).reshape(-1, 6)
     smallest, low, median, high, largest = np.log10(table[:, :5].T)

@@ -136,14 +136,17 @@ def compare(
     summaries, details = zip(
         *(_figures(rows, units, prices, *pair) for pair in zip(p, selected, strict=True)), strict=True
     )
-    by_group = {
+    by_group: dict[str, Any] = {
         "approach": np.repeat(APPROACHES, len(subgroups.keys)),
         "group": subgroups.names * len(APPROACHES),
         "cutoff": [rule.cutoffs[0] for rule in fitted.rules()],
         **{name: np.concatenate([detail[name] for detail in details]) for name in details[0]},
         "drawn_from": list(map(_described, fitted.rules())),
     }
-    summary = {"approach": APPROACHES, **{name: [row[name] for row in summaries] for name in summaries[0]}}
+    summary: dict[str, Any] = {
+        "approach": APPROACHES,
+        **{name: [row[name] for row in summaries] for name in summaries[0]},
+    }
     return Comparison(ResultTable(summary, _NOTE), ResultTable(by_group))
 
 

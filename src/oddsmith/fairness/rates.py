@@ -157,7 +157,7 @@ def _allowing_for_groups(
         if len(rows := np.flatnonzero(np.isin(kinds, among))):
             some = own.take(rows)
             figures |= _spelt_out(
-                rate, rate_of(np.isin(kinds[rows], counted) * 1.0, some.weights, some.groups)
+                rate, rate_of(np.isin(kinds[rows], counted).astype(float), some.weights, some.groups)
             )
     return figures
 

@@ -74,9 +74,10 @@ def sample_size(p: ArrayLike, base_rate: float, *, power: float = 0.8, alpha: fl
         for hits, tested in _promising_tests(candidates, base_rate, power, alpha):
             if (chosen := candidates.first(tested)).chance_of(hits) >= power - ROUNDING:
                 return chosen.fewest_for(hits, power)
+    within = f", within {_MOST_HITS:,} hits," if candidates.mean > _MOST_HITS else ""
     raise InputError(
-        f"no number of these candidates has power {power:g} against base_rate={base_rate:g} "
-        f"(the best has p = {candidates.p[0]:.3g}); ask for less power, or find better candidates"
+        f"no number of these candidates{within} has power {power:g} against base_rate={base_rate:g} "
+        f"(the best has p = {candidates.p[0]:g}); ask for less power, or find better candidates"
     )
 
 

@@ -109,5 +109,5 @@ def _auc_variance(values: Floats, shares: Floats) -> float:
     variance = 0.0
     for own, other in (classes, classes[::-1]):
         placements = (np.cumsum(other) - other / 2) / other.sum()
-        variance += own @ (placements - np.average(placements, weights=own)) ** 2 / own.sum() ** 2
+        variance += float(own @ (placements - np.average(placements, weights=own)) ** 2 / own.sum() ** 2)
     return variance

@@ -1,6 +1,6 @@
 """The simplest update that a few labels from the new population support."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from oddsmith.calibration.maps import log_softmax
 from oddsmith.calibration.newton import minimise
-from oddsmith.decision.outcomes import with_probabilities
+from oddsmith.decision.outcomes import Outcomes, with_probabilities
 from oddsmith.errors import warn
 from oddsmith.inputs import Array, Floats, check_choice
+from oddsmith.pooling import pool
 from oddsmith.shift.update import Update, finite_log_odds
 
 Method = Literal["auto", "intercept", "slope"]
@@ -29,6 +30,7 @@ def recalibrate(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     positive: Any = None,
+    classes: ArrayLike | None = None,
 ) -> Update:
     """Refit the `"intercept"`, or the `"slope"` and intercept, of logit p on labelled rows.
 
@@ -40,11 +42,13 @@ def recalibrate(
     >>> update.method, update.adjust([0.5]).round(2).tolist()
     ('intercept', [0.25])
     """
-    outcomes = with_probabilities(y, p, sample_weight, positive)
-    log_odds = finite_log_odds(outcomes.values)
-    return fit_update(
-        log_odds, outcomes.labels, outcomes.weights, method=method, groups=outcomes.groups(groups)
-    )
+    outcomes = with_probabilities(y, p, sample_weight, positive, classes)
+    if positive is not None and np.shape(p)[1:] == (2,):  # the update must follow the columns of p as given
+        outcomes = with_probabilities(y, p, sample_weight, None, classes)
+    if groups is None and outcomes.values.ndim == 1:
+        return _choose(_pooled(outcomes), method, None)
+    rows = _Likelihood.of(finite_log_odds(outcomes.values), outcomes.labels, outcomes.weights)
+    return _choose(rows, method, outcomes.groups(groups))
 
 
 def fit_update(
@@ -56,10 +60,25 @@ def fit_update(
     groups: Array | None = None,
 ) -> Update:
     """`recalibrate` on checked arrays: finite log odds or logits, class codes, and group codes."""
+    return _choose(_Likelihood.of(log_odds, labels, weights), method, groups)
+
+
+def _pooled(outcomes: Outcomes) -> "_Likelihood":
+    """Rows of one class and nearly one probability as one, which keeps millions of rows quick."""
+    parts = []
+    for label in (0, 1):
+        rows = np.flatnonzero(outcomes.labels == label)
+        p, weights = outcomes.values[rows], None if outcomes.weights is None else outcomes.weights[rows]
+        values, totals = pool(p, weights)
+        sizes = np.ones(len(values)) if weights is None else pool(p, weights**2)[1] / totals
+        parts.append((finite_log_odds(values), np.full(len(values), label), totals, sizes))
+    log_odds, labels, totals, sizes = map(np.concatenate, zip(*parts, strict=True))
+    return replace(_Likelihood.of(log_odds, labels, totals), row_weights=sizes)
+
+
+def _choose(rows: "_Likelihood", method: Method, groups: Array | None) -> Update:
     check_choice("method", method, ("auto", "intercept", "slope"))
-    logits = np.column_stack([np.zeros(len(log_odds)), log_odds]) if log_odds.ndim == 1 else log_odds
-    rows = _Likelihood(logits, labels, np.ones(len(labels)) if weights is None else weights)
-    classes = logits.shape[1]
+    classes = rows.logits.shape[1]
     changes = {"none": np.zeros(classes), "intercept": rows.fit(classes - 1), "slope": rows.fit(classes)}
     chosen = _closed_test(rows, changes, groups) if method == "auto" else method
     slope = 1 + float(changes[chosen][-1])
@@ -72,11 +91,21 @@ def fit_update(
 
 @dataclass(frozen=True)
 class _Likelihood:
-    """A `change` is the intercepts of every class but the first, and last the slope less 1."""
+    """A `change` is the intercepts of every class but the first, and last the slope less 1.
+
+    A point may stand for several rows: `weights` is their total, and `row_weights` a typical one's.
+    """
 
     logits: Floats
     labels: Array
     weights: Floats
+    row_weights: Floats
+
+    @classmethod
+    def of(cls, log_odds: Floats, labels: Array, weights: Floats | None) -> "_Likelihood":
+        logits = np.column_stack([np.zeros(len(log_odds)), log_odds]) if log_odds.ndim == 1 else log_odds
+        weights = np.ones(len(labels)) if weights is None else weights
+        return cls(logits, labels, weights, weights)
 
     def fit(self, free: int) -> Floats:
         """The best change in which only the first `free` terms may move."""
@@ -85,13 +114,13 @@ class _Likelihood:
         def objective(moving: Floats) -> tuple[float, Floats, Floats]:
             change, prior = np.append(moving, fixed), self._prior()
             loss, scores, curvature = self.terms(change)
-            gradient, hessian = scores.sum(axis=0) + prior @ change, curvature + prior
-            return loss + change @ prior @ change / 2, gradient[:free], hessian[:free, :free]
+            gradient, hessian = self.weights @ scores + prior @ change, curvature + prior
+            return loss + float(change @ prior @ change) / 2, gradient[:free], hessian[:free, :free]
 
         return np.append(minimise(objective, np.zeros(free))[0], fixed)
 
     def terms(self, change: Floats) -> tuple[float, Floats, Floats]:
-        """The log loss, each row's gradient, and the Hessian."""
+        """The log loss, each point's unweighted gradient, and the Hessian."""
         log_p = log_softmax((1 + change[-1]) * self.logits + np.append(0, change[:-1]))
         p, truth = np.exp(log_p), (np.arange(len(log_p)), self.labels)
         centred = self.logits - (p * self.logits).sum(axis=1, keepdims=True)
@@ -100,8 +129,8 @@ class _Likelihood:
         hessian[:-1, :-1] = np.diag(weighted.sum(axis=0)) - weighted.T @ p
         hessian[-1, :-1] = hessian[:-1, -1] = (weighted * centred).sum(axis=0)
         hessian[-1, -1] = (weighted * centred**2).sum()
-        weighted[truth] -= self.weights
-        scores = np.column_stack([weighted[:, 1:], -centred[truth] * self.weights])
+        p[truth] -= 1
+        scores = np.column_stack([p[:, 1:], -centred[truth]])
         return float(-self.weights @ log_p[truth]), scores, hessian[1:, 1:]
 
     def _prior(self) -> Floats:
@@ -116,18 +145,24 @@ def _closed_test(rows: _Likelihood, changes: dict[str, Floats], groups: Array | 
     from scipy.special import chdtri
 
     loss, scores, _ = rows.terms(changes["slope"])
-    effect = _design_effect(scores, rows.weights, groups)
+    effect = _design_effect(rows, scores, groups)
     for simpler, freedom in [("none", len(changes["slope"])), ("intercept", 1)]:
         if 2 * (rows.terms(changes[simpler])[0] - loss) <= effect * chdtri(freedom, _LEVEL):
             return simpler
     return "slope"
 
 
-def _design_effect(scores: Floats, weights: Floats, groups: Array | None) -> float:
+def _design_effect(rows: _Likelihood, scores: Floats, groups: Array | None) -> float:
     """Rao and Scott's factor: how much weights and groups inflate a likelihood ratio."""
-    sums = scores if groups is None else np.column_stack([np.bincount(groups, column) for column in scores.T])
-    plain = (scores / np.where(weights > 0, weights, 1)[:, None]).T @ scores
-    if len(sums) < 2:
-        return np.inf  # one group is one observation
-    ratio = np.trace(np.linalg.pinv(plain) @ sums.T @ sums) / max(np.linalg.matrix_rank(plain), 1)
-    return max(1.0, float(ratio) * (1 if groups is None else len(sums) / (len(sums) - 1)))
+    weighted = scores * rows.weights[:, None]
+    if groups is None:
+        spread = (weighted * rows.row_weights[:, None]).T @ scores
+    else:
+        sums = np.array([np.bincount(groups, column) for column in weighted.T])
+        if (count := sums.shape[1]) < 2:
+            return np.inf  # one group is one observation
+        spread = sums @ sums.T * count / (count - 1)
+    plain = weighted.T @ scores
+    return max(
+        1.0, float(np.trace(np.linalg.pinv(plain) @ spread)) / max(int(np.linalg.matrix_rank(plain)), 1)
+    )
