@@ -62,6 +62,8 @@ def calibration_slope(
 ) -> Estimate:
     """The a of σ(a · logit p + b) (Cox, 1958). Below 1, the probabilities are too extreme.
 
+    Probabilities of exactly 0 or 1 are left out: they have no log odds, and any stand-in would decide the slope.
+
     >>> round(calibration_slope([0, 0, 0, 1, 0, 1, 1, 1], [0.1] * 4 + [0.9] * 4).value, 4)
     0.5
     """
@@ -90,6 +92,8 @@ def intercept_of(forecasts: Forecasts) -> Estimate:
 
 
 def slope_of(forecasts: Forecasts) -> Estimate:
+    if (certain := (forecasts.p == 0) | (forecasts.p == 1)).any():
+        forecasts = forecasts.take(~certain)
     log_odds = logit(forecasts.inside)
     if not _overlap(log_odds[forecasts.outcomes > 0], log_odds[forecasts.outcomes < 1]):
         return UNKNOWN

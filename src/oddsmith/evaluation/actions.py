@@ -1,0 +1,145 @@
+"""What acting on the probabilities would have come to, overall and for each subgroup."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from oddsmith import fairness, odds
+from oddsmith.decision import Policy, net_benefit, realised_cost
+from oddsmith.errors import InputError
+from oddsmith.evaluation.tables import constant_like, table_of
+from oddsmith.fairness.subgroups import Subgroups
+from oddsmith.inputs import Array
+from oddsmith.metrics.intervals import UNKNOWN, rate_of
+from oddsmith.metrics.sample import Forecasts, Sample
+from oddsmith.results import Estimate, ResultTable
+
+_STEPS = 40
+_MOST_COMPARED = 12
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """For two classes, `curve` is net benefit against the threshold, and `rates` hold at `threshold`.
+
+    For more, `curve` is the error among rows whose likeliest class reaches each threshold. Given a
+    policy, `cost` is its mean cost a row, and `cost_without_model` that of knowing only the base rates.
+    """
+
+    curve: ResultTable
+    rates: dict[str, Estimate]
+    threshold: float | None
+    threshold_source: str | None
+    policy: str | None = None
+    cost: Estimate | None = None
+    cost_without_model: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """`fairness.compare` for one column, or the reason that it cannot be made."""
+
+    by: str
+    comparison: fairness.Comparison | None
+    obstacle: str | None = None
+
+
+def decisions_of(sample: Sample, policy: Policy | None, threshold: float | None) -> Decisions:
+    costs = {} if policy is None else _costs(sample, policy)
+    view = sample.view
+    if not sample.binary:
+        accuracy = rate_of(view.outcomes, view.weights, view.groups)
+        return Decisions(_abstention_curve(view), {"accuracy": accuracy}, None, None, **costs)
+    cut, source = _threshold(view, policy, threshold)
+    low, high = logit(np.clip([np.quantile(view.p, 0.02), _high_probability(view)], 1e-6, 0.98))
+    thresholds = np.linspace(min(expit(low), cut), max(expit(high), min(1.2 * cut, 0.99)), _STEPS)
+    if view.rate < 0.1:
+        thresholds = np.geomspace(max(min(view.rate / 10, cut / 2), 1e-7), thresholds[-1], _STEPS)
+    curve = net_benefit(sample.labels, sample.p, thresholds, **_design(sample))
+    return Decisions(curve, _rates(view, odds.classify(view.p, cut)), cut, source, **costs)
+
+
+def audit_of(sample: Sample, subgroups: Subgroups, threshold: float) -> fairness.Audit:
+    return fairness.audit(sample.labels, sample.p, _columns(subgroups), threshold, **_design(sample))
+
+
+def trade_offs(sample: Sample, subgroups: Subgroups, threshold: float) -> tuple[TradeOff, ...]:
+    return tuple(_trade_off(sample, name, by, threshold) for name, by in _columns(subgroups).items())
+
+
+def _trade_off(sample: Sample, name: str, by: Array, threshold: float) -> TradeOff:
+    if len(set(by.tolist())) > _MOST_COMPARED:
+        return TradeOff(name, None, f"it has more than {_MOST_COMPARED} subgroups")
+    try:
+        comparison = fairness.compare(
+            sample.labels, sample.p, by, threshold, kind="probability", **_design(sample)
+        )
+    except InputError as error:
+        return TradeOff(name, None, str(error))
+    return TradeOff(name, comparison)
+
+
+def _columns(subgroups: Subgroups) -> dict[str, Array]:
+    levels = zip(*subgroups.keys, strict=True)
+    return {
+        name: np.array(values)[subgroups.codes]
+        for name, values in zip(subgroups.columns, levels, strict=True)
+    }
+
+
+def _design(sample: Sample) -> dict[str, Any]:
+    return {"sample_weight": sample.weights if np.ptp(sample.weights) else None, "groups": sample.groups}
+
+
+def _costs(sample: Sample, policy: Policy) -> dict[str, Any]:
+    own = policy.take(sample.kept)
+    cost, without = (
+        realised_cost(sample.labels, p, own, **_design(sample)) for p in (sample.p, constant_like(sample).p)
+    )
+    return {"policy": repr(policy), "cost": cost, "cost_without_model": without}
+
+
+def _threshold(view: Forecasts, policy: Policy | None, threshold: float | None) -> tuple[float, str]:
+    if threshold is not None:
+        return float(threshold), "given"
+    if policy is not None and policy.costs is None and policy.rows is None:
+        return float(np.asarray(policy.threshold)), "costs"
+    return float(np.clip(float(f"{view.rate:.2g}"), 1e-6, 0.99)), "event rate"
+
+
+def _high_probability(view: Forecasts) -> float:
+    """Above it lies a tenth of the expected events, so higher thresholds hardly select anyone."""
+    return float(view.p[view.share_below(view.weights * view.inside) <= 0.9].max())
+
+
+def _rates(view: Forecasts, selected: Array) -> dict[str, Estimate]:
+    def share(flags: Array, among: Array) -> Estimate:
+        if not among.any():
+            return UNKNOWN
+        part = view.take(among)
+        return rate_of(flags[among] * 1.0, part.weights, part.groups)
+
+    events = view.outcomes > 0
+    return {
+        "selected": rate_of(selected * 1.0, view.weights, view.groups),
+        "sensitivity": share(selected, events),
+        "specificity": share(~selected, ~events),
+        "precision": share(events, selected),
+    }
+
+
+def _abstention_curve(view: Forecasts) -> ResultTable:
+    rows = []
+    for threshold in np.unique(np.quantile(view.p, np.linspace(0, 0.9, 19), method="lower")):
+        part = view.take(view.p >= threshold)
+        rows.append(
+            {
+                "threshold": threshold,
+                "decided": part.weights.sum() / view.weights.sum(),
+                "expected_error": 1 - part.shares @ part.p,
+                "error": rate_of(1 - part.outcomes, part.weights, part.groups),
+            }
+        )
+    return table_of(rows)

@@ -1,0 +1,179 @@
+"""The outer loop of nested cross-validation."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+
+from oddsmith import drift
+from oddsmith.errors import warn
+from oddsmith.estimators.wrapper import _checked_rows as checked_rows
+from oddsmith.estimators.wrapper import _fit_clone as fit_clone
+from oddsmith.estimators.wrapper import _part as part
+from oddsmith.estimators.wrapper import _takes_weights as takes_weights
+from oddsmith.evaluation import drivers
+from oddsmith.evaluation.logistic import logistic_baseline
+from oddsmith.evaluation.tables import table_of
+from oddsmith.inputs import Floats, check_number, encode_labels
+from oddsmith.metrics.sample import Sample, as_sample
+from oddsmith.results import ResultTable
+from oddsmith.splits import hold_out, make_folds
+from oddsmith.table.frame import as_frame
+from oddsmith.table.schema import CATEGORY, NUMBER, Schema, Table
+
+_HELD_OUT = 0.2
+
+
+class CrossValidation:
+    """Folds over the rows that have weight. Probabilities are for the `tested` ones, fold after fold."""
+
+    def __init__(
+        self,
+        model: Any,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        time: ArrayLike | None,
+        folds: int,
+        seed: int,
+    ) -> None:
+        check_number("folds", folds, 1, whole=True)
+        check_number("random_state", seed, 0, whole=True)
+        self.model, self.X = model, drivers.indexable(X)
+        self.rows = rows = checked_rows(self.X, y, sample_weight, groups, time)
+        self.count = len(np.asarray(y))
+        self.classes, self.labels = encode_labels(rows.y)
+        self.weights = np.ones(len(self.labels)) if rows.sample_weight is None else rows.sample_weight
+        design: Any = {"groups": rows.groups, "time": rows.time, "seed": seed, "classes": self.classes}
+        self.folds = (
+            make_folds(self.labels, folds, **design)
+            if folds > 1
+            else [hold_out(self.labels, _HELD_OUT, **design)]
+        )
+        self.tested = np.concatenate([fold.test for fold in self.folds])
+        self.models: list[Any] = []
+
+    def fit(self, progress: Callable[[int, int], object] | None) -> None:
+        if self.rows.sample_weight is not None and not takes_weights(self.model):
+            warn("the model's fit takes no sample_weight, so the weights reach only the figures")
+        for fold in self.folds:
+            self.models.append(fit_clone(self.model, self.X, self.rows.take(fold.train)))
+            if progress is not None:
+                progress(len(self.models), len(self.folds))
+        if self._for_another_prevalence:
+            shares = np.bincount(self.labels, self.weights) / self.weights.sum()
+            self.weights = self.weights * (self.models[0].model_.prevalence / shares)[self.labels]
+
+    def predict(self, method: str) -> Floats:
+        """What each fold's model says of its test rows, with the classes in sorted order."""
+        parts, numbers = [], self.rows.numbers
+        with drivers.unheard():
+            for model, fold in zip(self.models, self.folds, strict=True):
+                p = getattr(model, method)(part(model, self.X, numbers[fold.test], numbers[fold.train]))
+                parts.append(np.asarray(p)[:, np.argsort(model.classes_)])
+        return np.concatenate(parts)
+
+    def sample(self, p: Floats, positive: Any) -> Sample:
+        rows = self.tested
+        groups = None if self.rows.groups is None else self.rows.groups[rows]
+        sample = as_sample(self.rows.y[rows], p, self.weights[rows], groups, positive, self.classes)
+        return replace(sample, kept=self.rows.numbers[rows])
+
+    def constant(self) -> Floats:
+        """Each training set's base rates."""
+        totals = [np.bincount(self.labels[fold.train], self.weights[fold.train]) for fold in self.folds]
+        return np.repeat([total / total.sum() for total in totals], [len(f.test) for f in self.folds], axis=0)
+
+    def baselines(self) -> dict[str, Floats]:
+        if self._table is None:
+            return {"constant": self.constant()}
+        design = {"groups": self.rows.groups, "time": self.rows.time}
+        parts = [logistic_baseline(*self._table, self.labels, self.weights, f, **design) for f in self.folds]
+        return {"constant": self.constant(), "logistic": np.concatenate(parts)}
+
+    def drivers(self) -> ResultTable | None:
+        if self._table is None:
+            return None
+        everyone = self.sample(self.constant(), None)
+        ends = np.cumsum([len(fold.test) for fold in self.folds])[:-1]
+        parts = [
+            replace(everyone.take(rows), groups=None if everyone.groups is None else everyone.groups[rows])
+            for rows in np.split(np.arange(len(self.tested)), ends)
+        ]
+        return drivers.drivers_of(
+            [(model, self.X, own) for model, own in zip(self.models, parts, strict=True)]
+        )
+
+    def drift(self) -> ResultTable | None:
+        """The latest period against the rows that its model learnt from. Random folds cannot drift."""
+        if self.rows.time is None or self._table is None or self._table[1].sparse:
+            return None
+        (schema, table), groups = self._table, self.rows.groups
+        old, new = (_columns(schema, table.take(rows)) for rows in self.folds[-1])
+        if not old:
+            return None
+        old_groups, new_groups = (None if groups is None else groups[rows] for rows in self.folds[-1])
+        found = drift.monitor(drift.profile_columns(old, groups=old_groups), new, groups=new_groups).table
+        return ResultTable(
+            found.columns, f"The latest period is compared with the rows before it. {found.note}"
+        )
+
+    def calibrators(self) -> ResultTable | None:
+        records = [getattr(model, "calibration_", None) for model in self.models]
+        if not (compared := [record for record in records if record is not None and record.losses]):
+            return None
+        chosen = Counter(record.method for record in compared)
+        methods = dict.fromkeys(method for record in compared for method in record.losses)
+        note = "The mean log loss within the folds' training rows, where each fold made its own choice."
+        losses = {m: np.mean([r.losses[m] for r in compared if m in r.losses]) for m in methods}
+        return table_of(({"method": m, "log_loss": losses[m], "chosen": chosen[m]} for m in methods), note)
+
+    def describe(self) -> str:
+        """Which rows the figures come from."""
+        count, untested = len(self.folds), len(self.labels) - len(self.tested)
+        if self.rows.time is not None:
+            periods = "The latest period was" if count == 1 else f"Each of {count} periods was"
+            split = f"{periods} predicted by a model fitted only on earlier rows"
+        elif count == 1:
+            split = "A fifth of the rows was held out at random, and predicted by a model fitted on the rest"
+        else:
+            split = f"In {count}-fold cross-validation, each row was predicted by a model fitted without it"
+        parts = self.model.get_params().values()
+        frozen = any(isinstance(piece, FrozenEstimator) for piece in (self.model, *parts))
+        sentences = {
+            f"{split}.": True,
+            "Any tuning, blending and calibration was done afresh within those training rows.": not frozen,
+            "A frozen part of the model was not refitted, and must not have learnt from these rows.": frozen,
+            "No group had rows on both sides of a split.": self.rows.groups is not None,
+            f"Another {untested:,} rows were never tested.": untested > 0 and count > 1,
+            "Rows are weighted to the prevalence that the model was given.": self._for_another_prevalence,
+        }
+        return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+    @property
+    def _for_another_prevalence(self) -> bool:
+        return hasattr(self.models[0], "model_") and getattr(self.model, "prevalence", None) is not None
+
+    @cached_property
+    def _table(self) -> tuple[Schema, Table] | None:
+        """X as typed columns, unless it is something else, such as documents or a kernel."""
+        if len(getattr(self.X, "shape", ())) != 2 or get_tags(self.model).input_tags.pairwise:
+            return None
+        schema, table = Schema.of(as_frame(self.X))
+        return schema, table.take(self.rows.numbers) if len(self.labels) < self.count else table
+
+
+def _columns(schema: Schema, table: Table) -> dict[str, Any]:
+    """The columns as `drift` takes them, less dates, which always move on."""
+    return {
+        column.name: (table.column(k), column.categories) if column.kind == CATEGORY else table.column(k)
+        for k, column in enumerate(schema.columns)
+        if column.kind in (NUMBER, CATEGORY)
+    }

@@ -1,0 +1,122 @@
+"""Evaluate a model: fitted afresh in each fold, or as it stands on new rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from oddsmith.decision import Policy
+from oddsmith.errors import InputError
+from oddsmith.evaluation import drivers
+from oddsmith.evaluation.gather import Request, assess
+from oddsmith.evaluation.record import Evaluation
+from oddsmith.evaluation.tables import constant_like
+from oddsmith.inputs import as_vector
+from oddsmith.metrics.sample import as_sample
+
+NEW_ROWS = (
+    "The model was fitted beforehand and these rows were given as new, so the figures hold only if "
+    "neither it nor its calibrator learnt from them."
+)
+
+
+def cross_evaluate(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    groups: ArrayLike | None = None,
+    time: ArrayLike | None = None,
+    by: Any = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    folds: int = 5,
+    positive: Any = None,
+    policy: Policy | None = None,
+    threshold: float | None = None,
+    random_state: int = 0,
+    progress: Callable[[int, int], object] | None = None,
+) -> Evaluation:
+    """Nested cross-validation of any scikit-learn classifier, beside constant and logistic baselines.
+
+    A copy of `model` is fitted in each fold, so whatever it chooses for itself, such as its calibrator,
+    is chosen without the rows that it is tested on. `groups` never straddle a split, `time` makes each
+    test set later than its training set, and both reach every `fit` that takes them. `folds=1` holds out
+    one fifth. `progress(done, total)` is called after each fit. The rest is as for `evaluate`.
+
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> cross_evaluate(GaussianNB(), *load_breast_cancer(return_X_y=True)).verdict.status
+    'miscalibrated'
+    """
+    from oddsmith.evaluation.folds import CrossValidation  # scikit-learn loads only when something is fitted
+
+    _check_gives_probabilities(model)
+    run = CrossValidation(model, X, y, sample_weight, groups, time, folds, random_state)
+    request = Request(run.count, by, time, policy, threshold)
+    request.check(len(run.classes), run.rows.numbers)
+    run.sample(run.constant(), positive)  # refuses a mistyped label before the fits, not after
+    run.fit(progress)
+    sample, before = run.sample(run.predict("predict_proba"), positive), None
+    if all(hasattr(fitted, "uncalibrated_proba") for fitted in run.models):
+        before = run.sample(run.predict("uncalibrated_proba"), positive)
+    rivals = {name: run.sample(p, positive) for name, p in run.baselines().items()}
+    request = _with_own_rule(request, run.models[0], sample.classes[-1])
+    evaluation = assess(sample, request, run.describe(), before, rivals)
+    return replace(evaluation, drivers=run.drivers(), drift=run.drift(), calibrators=run.calibrators())
+
+
+def evaluate_model(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    by: Any = None,
+    *,
+    time: ArrayLike | None = None,
+    positive: Any = None,
+    policy: Policy | None = None,
+    threshold: float | None = None,
+    source: str = NEW_ROWS,
+) -> Evaluation:
+    """`evaluate` for a fitted model on new rows, with what drives it, its drift and its calibrators.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X, y = load_iris(return_X_y=True)
+    >>> evaluate_model(GaussianNB().fit(X[::2], y[::2]), X[1::2], y[1::2]).verdict.status
+    'too few events to tell'
+    """
+    _check_gives_probabilities(model)
+    p = model.predict_proba(X)
+    options = (sample_weight, groups, positive, model.classes_)
+    sample, before = as_sample(y, p, *options), None
+    request = Request(len(as_vector(y, "y")), by, time, policy, threshold)
+    request.check(len(sample.classes), sample.kept)
+    if hasattr(model, "uncalibrated_proba"):
+        with drivers.unheard():
+            before = as_sample(y, model.uncalibrated_proba(X), *options)
+    request = _with_own_rule(request, model, sample.classes[-1])
+    calibration = getattr(model, "calibration_", None)
+    return replace(
+        assess(sample, request, source, before, {"constant": constant_like(sample)}),
+        drivers=drivers.drivers_of([(model, drivers.indexable(X), sample)]),
+        drift=model.monitor(X, groups=groups).table if hasattr(model, "monitor") else None,
+        calibrators=None if calibration is None else calibration.comparison,
+    )
+
+
+def _check_gives_probabilities(model: Any) -> None:
+    if not hasattr(model, "predict_proba"):
+        raise InputError(f"{type(model).__name__} has no predict_proba; wrap it in CalibratedClassifier")
+
+
+def _with_own_rule(request: Request, model: Any, positive: Any) -> Request:
+    """Unless told otherwise, report the decisions that the model itself was set to make."""
+    if request.policy is not None or request.threshold is not None or positive != model.classes_[-1]:
+        return request
+    if (policy := getattr(model, "policy_", None)) is not None:
+        return replace(request, policy=policy)
+    threshold = getattr(model, "threshold", 0.5)
+    return replace(request, threshold=threshold) if threshold != 0.5 and 0 < threshold < 1 else request

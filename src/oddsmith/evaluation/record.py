@@ -1,0 +1,89 @@
+"""The evidence about a set of probabilities, as data that can print itself."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+from oddsmith.evaluation import wording
+from oddsmith.evaluation.actions import Decisions, TradeOff
+from oddsmith.evaluation.cohort import Cohort
+from oddsmith.evaluation.diagram import Diagram
+from oddsmith.evaluation.verdict import Verdict
+from oddsmith.metrics.scoring import Decomposition
+from oddsmith.results import Estimate, ResultTable, to_plain
+from oddsmith.storage import PathLike, replacing
+
+_WIDTH = 96
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """What `evaluate` and `cross_evaluate` return. A part that does not apply is None.
+
+    It holds summaries only, and none of the rows.
+    """
+
+    verdict: Verdict
+    warnings: tuple[str, ...]
+    cohort: Cohort
+    diagram: Diagram
+    figures: dict[str, Estimate]
+    p_value: float
+    errors: ResultTable
+    decompositions: dict[str, Decomposition]
+    baselines: ResultTable
+    decisions: Decisions
+    versions: dict[str, str]
+    classes: ResultTable | None = None
+    subgroups: ResultTable | None = None
+    periods: ResultTable | None = None
+    audit: ResultTable | None = None
+    trade_offs: tuple[TradeOff, ...] = ()
+    drivers: ResultTable | None = None
+    drift: ResultTable | None = None
+    calibrators: ResultTable | None = None
+    title: str | None = None
+    command: str | None = None
+
+    @property
+    def noise_floor(self) -> float:
+        """The ECE that perfectly calibrated probabilities would show on these rows."""
+        return float(self.errors["noise_floor"][0])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything in the report, in strict JSON's types; a figure that is not finite is None."""
+        return dict(to_plain(self))
+
+    def to_html(self, path: PathLike | None = None) -> str:
+        """The report as one page that needs no network. It is also written to `path`, if one is given."""
+        from oddsmith.report.page import render  # the one upward import, so that drawing loads only now
+
+        page = render(self)
+        if path is not None:
+            with replacing(path) as scratch:
+                scratch.write_text(page, encoding="utf-8")
+        return page
+
+    def _repr_html_(self) -> str:
+        from oddsmith.report.page import framed
+
+        return framed(self.to_html())
+
+    def __repr__(self) -> str:
+        opening = [str(self.verdict), *(f"Warning: {warning}" for warning in self.warnings)]
+        paragraphs = [
+            textwrap.fill(text, _WIDTH) for text in [*opening, f"{self.cohort}. {self.cohort.source}"]
+        ]
+        return "\n\n".join([*paragraphs, "\n".join(map(self._line, self.figures))])
+
+    def _line(self, name: str) -> str:
+        if name == "ece":
+            beside = f"noise floor {wording.rounded_like(name, self.figures[name], self.noise_floor)}"
+        elif name in ("auc", "log_loss", "brier"):
+            rivals = ((row["baseline"], row[name]) for row in self.baselines)
+            beside = ", ".join(
+                f"{who} {wording.rounded_like(name, self.figures[name], v)}" for who, v in rivals
+            )
+        else:
+            beside = f"ideal {0 if name == 'intercept' else 1}"
+        return f"{wording.FIGURES[name]:<25}{wording.in_line(name, self.figures[name]):<31} {beside}"

@@ -1,0 +1,60 @@
+"""An evaluation as one HTML page, with no script and nothing to fetch."""
+
+import html
+import math
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from oddsmith.evaluation import wording
+from oddsmith.evaluation.record import Evaluation
+from oddsmith.report import curves, reliability
+from oddsmith.report.style import as_svg
+from oddsmith.results import Estimate
+
+_WIDEST_RATIO = 3.0  # the ends of the small observed/expected plots are this and its inverse
+
+
+def render(evaluation: Evaluation) -> str:
+    binary, decisions = evaluation.cohort.binary, evaluation.decisions
+    plots = {
+        "reliability": as_svg("reliability", reliability.draw, evaluation.diagram, binary),
+        "decisions": as_svg("decisions", curves.net_benefit, decisions)
+        if binary
+        else as_svg("decisions", curves.abstention, decisions.curve),
+    }
+    return _environment().get_template("page.html").render(e=evaluation, binary=binary, plots=plots)
+
+
+def framed(page: str) -> str:
+    """For a notebook: a frame keeps the page's styles and the notebook's apart."""
+    size = "width:100%;height:80vh;min-height:640px;border:0"
+    return f'<iframe sandbox title="Oddsmith report" style="{size}" srcdoc="{html.escape(page)}"></iframe>'
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("oddsmith.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["known"] = math.isfinite
+    environment.globals.update(wording=wording, estimate=_estimate)
+    environment.filters.update(
+        number=wording.number, percent=wording.percent, counted=wording.counted, place=_place
+    )
+    return environment
+
+
+def _estimate(row: dict[str, Any], name: str) -> Estimate:
+    return Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])
+
+
+def _place(ratio: float) -> float:
+    """Where a ratio lies along a log scale centred on 1, in percent."""
+    held = min(max(ratio, 1 / _WIDEST_RATIO), _WIDEST_RATIO)
+    return round(50 + 50 * math.log(held, _WIDEST_RATIO), 1)
