@@ -114,7 +114,7 @@ def compare(cache, tables):
 
 
 def harm(cache, tables):
-    """Labels drawn from a model's own probabilities make those exactly calibrated; the loss is its expectation."""
+    """The rise in expected loss where labels are drawn from the probabilities, which so are calibrated."""
     rng, rows = np.random.default_rng(0), []
     for key, p, _, fit, test in cases(cache, tables):
         if key[1] in ("forest", "network", "lightgbm"):

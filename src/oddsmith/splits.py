@@ -125,7 +125,7 @@ def _folds_of(part: Array, labels: Array, units: Array | None, classes: Array | 
             row = np.argmax(labels == label)
             part[row if units is None else units == units[row]] = _NEVER_TESTED
     tested = np.bincount(labels[part != _NEVER_TESTED], minlength=len(counts)) > 0
-    if tested.sum() < min(2, np.count_nonzero(counts)):
+    if tested.sum() < min(2, int(np.count_nonzero(counts))):
         unit = "rows" if units is None else "groups"
         raise InputError(
             f"class {_named(~tested & (counts > 0), classes)} has too few {unit} to both fit and test on; "

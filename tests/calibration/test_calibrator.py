@@ -6,6 +6,7 @@ import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -185,6 +186,31 @@ def test_reversed_scores_get_a_negative_slope_and_a_warning():
             assert Calibrator("score", method).fit(-s, y).slope_ < -0.8
 
 
+def test_columns_out_of_order_are_noticed_or_named():
+    s, y = honest(3)
+    labels, order = np.array(["cat", "dog", "eel"])[y], ["eel", "dog", "cat"]
+    expected = fitted_p("log_odds", "temperature", s, labels)
+    calibrator = Calibrator("log_odds", "temperature")
+    with pytest.warns(OddsmithWarning, match="column 0, 2 of the scores"):
+        calibrator.fit(s[:, ::-1], labels)
+    named = calibrator.fit(s[:, ::-1], labels, classes=order).predict_proba(s[:, ::-1])
+    np.testing.assert_allclose(named[:, ::-1], expected)
+    frame = pd.DataFrame(s[:, ::-1], columns=order)
+    np.testing.assert_allclose(
+        calibrator.fit(frame, labels).predict_proba(frame[["dog", "eel", "cat"]]), expected
+    )
+
+
+def test_the_scored_class_can_be_named():
+    s, y = honest()
+    labels, calibrator = np.array(["survived", "died"])[y], Calibrator("log_odds", "none")
+    with pytest.warns(OddsmithWarning, match="other class"):
+        calibrator.fit(s, labels)
+    assert calibrator.fit(s, labels, classes=["survived", "died"]).predict([3.0]).tolist() == ["died"]
+    with pytest.raises(InputError, match="y holds 'died', but the classes are 'survived', 'dead'"):
+        calibrator.fit(s, labels, classes=["survived", "dead"])
+
+
 def test_sound_input_raises_no_warning():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -202,7 +228,7 @@ def test_sound_input_raises_no_warning():
         (["probability"], ([[0.5, 0.9], [0.5, 0.5]], [0, 1]), "row 0 add up to 1.4"),
         (["score"], ([0, 1], [1, 1]), "only one class"),
         (["score"], ([], []), "no rows"),
-        (["score"], ([0, 1], [0, 1], [1, 0]), "only one class, 0, has a sample_weight"),
+        (["score"], ([0, 1], [0, 1], [1, 0]), "only one class, 0"),
         (["score"], ([0, 1], [0, 1], [1, -1]), "negative"),
         (["score"], ([0, 1, 2], [0, 1]), "2 values for 3 rows"),
         (["score"], ([0, 1, 2], ["a", "b", "c"]), "for 2 classes, but y has 3"),

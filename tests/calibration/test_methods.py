@@ -155,6 +155,15 @@ def test_steps_match_scikit_learn_with_ties(seed, rows, weighted):
     assert set(steps.high) <= set(s) and (steps.high[:-1] < steps.low[1:]).all() and steps.high[-1] == s.max()
 
 
+@pytest.mark.parametrize("digits", [0, 3, 12])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_steps_join_across_slabs(digits, weighted):
+    s, y, weights = binary(100_000)
+    s, weights = s.round(digits), weights if weighted else None
+    theirs = IsotonicRegression().fit_transform(s, y, sample_weight=weights)
+    np.testing.assert_allclose(fit_steps(s, y, weights).at(s), theirs, atol=1e-10)
+
+
 def test_isotonic_matches_scikit_learn_between_its_end_steps():
     s, y, weights = binary()
     fresh = np.linspace(-3, 3, 500)
@@ -238,7 +247,7 @@ def test_one_vs_rest_is_the_normalised_binary_fits(method):
 
 def test_log_odds_against_the_rest_survive_rounding_to_one():
     np.testing.assert_allclose(
-        against_rest(np.array([[100.0, 0, 0], [1, 1, -900]]))[:, 0], [100 - np.log(2), 0]
+        against_rest(np.array([[100.0, 0, 0], [1, 1, -900], [1e9, 0, -1e9]]))[:, 0], [100 - np.log(2), 0, 1e9]
     )
 
 

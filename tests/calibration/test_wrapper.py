@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -34,7 +34,7 @@ def table(rows=400, seed=0, shift=0.0):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [LogisticRegression(), LinearSVC(random_state=0)])
 def test_scikit_learn_checks(estimator):
-    results = check_estimator(CalibratedClassifier(estimator), on_fail=None)
+    results = check_estimator(CalibratedClassifier(estimator, cv=2), on_fail=None)
     failed = {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
     # Weights are relative here, so a weight of 2 is not two rows.
     assert not {name: error for name, error in failed.items() if "sample_weight_equivalence" not in name}
@@ -45,6 +45,23 @@ def test_agrees_with_scikit_learn_on_the_same_folds():
     theirs = CalibratedClassifierCV(LinearSVC(), cv=make_folds(y, 5), ensemble=False).fit(X, y)
     ours = CalibratedClassifier(LinearSVC(), "platt").fit(X, y)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+def test_a_splitter_of_the_users_is_used_and_checked():
+    X, y = table()
+    groups = np.arange(400) % 50
+    theirs = CalibratedClassifierCV(LinearSVC(), cv=list(GroupKFold(3).split(X, y, groups)), ensemble=False)
+    ours = CalibratedClassifier(LinearSVC(), "platt", cv=GroupKFold(3)).fit(X, y, groups=groups)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.fit(X, y).predict_proba(X), atol=1e-5)
+    for cv, extras, message in [
+        (list(KFold(3).split(X)), {"groups": groups}, "both sides"),
+        (KFold(3), {"time": np.arange(400)}, "not earlier"),
+        (ShuffleSplit(random_state=0), {}, "twice"),
+        ([(np.flatnonzero(y), np.flatnonzero(1 - y))], {}, "leaves a class out"),
+        ("prefit", {}, "FrozenEstimator"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            CalibratedClassifier(LinearSVC(), cv=cv).fit(X, y, **extras)
 
 
 def test_a_frozen_estimator_is_not_refitted():
@@ -68,6 +85,26 @@ def test_groups_keep_a_memoriser_honest():
     model = CalibratedClassifier(DecisionTreeClassifier(random_state=0))
     assert log_loss(fresh[1], model.fit(X, y, groups=groups).predict_proba(fresh[0])) < 0.72
     assert log_loss(fresh[1], model.fit(X, y).predict_proba(fresh[0])) > 1
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_copied_rows_do_not_leak(container):
+    rng = np.random.default_rng(0)
+    X, y = np.repeat(rng.normal(size=(300, 2)), 5, axis=0), np.repeat(rng.integers(2, size=300), 5)
+    model = CalibratedClassifier(DecisionTreeClassifier(random_state=0)).fit(container(X), y)
+    assert (
+        log_loss(rng.integers(2, size=1000), model.predict_proba(container(rng.normal(size=(1000, 2)))))
+        < 0.72
+    )
+
+
+def test_rows_that_recur_naturally_are_still_learnt():
+    rng = np.random.default_rng(0)
+    bits, town = rng.integers(2, size=(2000, 3)), rng.integers(200, size=2000)
+    model = CalibratedClassifier(DecisionTreeClassifier(random_state=0))
+    assert log_loss(bits.sum(axis=1) % 2, model.fit(bits, bits.sum(axis=1) % 2).predict_proba(bits)) < 0.01
+    X, y = np.column_stack([town, 7 * town]), rng.random(2000) < 0.1 + 0.8 * (town % 2)
+    assert log_loss(y, model.fit(X, y).predict_proba(X)) < 0.4
 
 
 def test_class_weights_do_not_shift_the_probabilities():

@@ -18,6 +18,7 @@ from oddsmith.inputs import (
     as_class_probabilities,
     as_finite,
     as_probabilities,
+    as_vector,
     as_weights,
     check_number,
     encode_labels,
@@ -77,17 +78,21 @@ class Calibrator:
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         time: ArrayLike | None = None,
+        *,
+        classes: ArrayLike | None = None,
     ) -> Self:
-        """Learn the map. `groups` and `time` shape the folds of "auto"; `groups` also widen the intervals."""
+        """Learn the map. `groups` and `time` shape the folds of "auto"; `groups` also widen the intervals.
+
+        `classes` names the columns of `scores` where they are not the sorted labels. With one column,
+        name both classes, and last the one that is scored.
+        """
         check_method(self.kind, self.method)
         check_number("random_state", self.random_state, 0, whole=True)
         values = read_scores(scores, self.kind)
-        classes, labels = encode_labels(y, len(values))
         weights = as_weights(sample_weight, len(values))
-        if weights is not None and weights.min() == 0:
-            classes, labels = _weighted_classes(classes, labels, weights, _classes_scored(values))
-        check_columns(values, classes)
-        labels = labels.astype(np.min_scalar_type(len(classes)))
+        classes, labels = _read_labels(y, values, weights, classes)
+        if (order := _header_order(scores, classes)) is not None:
+            values = read_scores(np.asarray(scores)[:, order], self.kind)
         self.calibration_ = fit_map(
             values,
             labels,
@@ -224,7 +229,8 @@ class Calibrator:
         return self._fitted.intervals[name]
 
     def _read(self, scores: ArrayLike) -> Floats:
-        values = read_scores(scores, self._fitted.kind)
+        kind, order = self._fitted.kind, _header_order(scores, self.classes_)
+        values = read_scores(scores if order is None else np.asarray(scores)[:, order], kind)
         check_columns(values, self.classes_)
         return values
 
@@ -242,12 +248,12 @@ def read_scores(scores: ArrayLike, kind: str) -> Floats:
 
 
 def warn_of_notes(calibration: Calibration, requested: str) -> None:
-    """Warn of each failed assumption, except those of Platt's that "auto" has already weighed."""
+    """Warn of each failed assumption, except those that "auto" has already weighed or "none" never made."""
     for code, note in calibration.notes.items():
-        if requested != "auto":
-            warn(f'{note}; try method="auto"' if code in (*_SHAPE_NOTES, "not_monotone") else note)
-        elif code not in _SHAPE_NOTES:
-            warn(note)
+        if (requested == "auto" and code in _SHAPE_NOTES) or (requested == "none" and code != "reversed"):
+            continue
+        curable = requested != "auto" and code in (*_SHAPE_NOTES, "not_monotone")
+        warn(f'{note}; try method="auto"' if curable else note)
 
 
 def _classes_scored(values: Floats) -> int:
@@ -258,18 +264,34 @@ def check_columns(values: Floats, classes: Array) -> None:
     if _classes_scored(values) != len(classes):
         raise InputError(
             f"the scores are for {_classes_scored(values)} classes, but y has {len(classes)} "
-            f"({listed(classes)}); give one column for each class, in that order, and rows of every class"
+            f"({listed(classes)}); give one column for each class, in that order, or name them with classes="
         )
 
 
-def _weighted_classes(classes: Array, labels: Array, weights: Floats, scored: int) -> tuple[Array, Array]:
-    """Drop the classes that only rows of weight zero have, unless the scores have columns for them."""
-    present = np.bincount(labels, weights) > 0
-    if present.sum() < 2:
-        raise InputError(
-            f"only one class, {listed(classes[present])}, has a sample_weight above zero; "
-            "give weight to at least two classes"
-        )
-    if len(classes) == scored:
-        return classes, labels
-    return classes[present], np.maximum(np.cumsum(present) - 1, 0)[labels]
+def _read_labels(
+    y: ArrayLike, values: Floats, weights: Floats | None, classes: ArrayLike | None
+) -> tuple[Array, Array]:
+    """The classes and each row's code. Rows of weight zero have no say, and their codes mean nothing."""
+    y, named = as_vector(y, "y", len(values)), None if classes is None else as_vector(classes, "classes")
+    if named is not None and len(set(named.tolist())) < len(named):
+        raise InputError(f"classes is {listed(named)}; name each class once")
+    kept = slice(None) if weights is None or weights.all() else weights > 0
+    found, codes = encode_labels(y[kept], classes=named)
+    if not len(codes) or codes.min() == codes.max():
+        raise InputError(f"y has only one class, {listed(y[kept][:1])}; give rows of at least two classes")
+    check_columns(values, found)
+    labels = np.zeros(len(y), dtype=np.min_scalar_type(len(found)))
+    labels[kept] = codes
+    return found, labels
+
+
+def _header_order(scores: object, classes: Array) -> list[int] | None:
+    """Where each class's column is, in a frame whose columns are named by the labels."""
+    header = list(getattr(scores, "column_names", getattr(scores, "columns", ())))
+    if (
+        len(header) != len(classes)
+        or header == list(range(len(header)))
+        or set(header) != set(classes.tolist())
+    ):
+        return None
+    return [header.index(label) for label in classes.tolist()]

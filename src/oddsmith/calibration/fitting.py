@@ -1,12 +1,15 @@
 """From checked scores and labels to a fitted `Calibration`, by any method."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.calibration import diagnostics, multiclass, selection
+from oddsmith.calibration import multiclass, selection
+from oddsmith.calibration.diagnostics import REVERSED, diagnose
 from oddsmith.calibration.isotonic import fit_isotonic
 from oddsmith.calibration.maps import Affine, Beta, BinaryMap, Map, OneVsRest
 from oddsmith.calibration.parametric import fit_beta, fit_platt, fit_temperature, platt_line
@@ -18,6 +21,12 @@ from oddsmith.inputs import Array, Floats, check_choice
 from oddsmith.splits import group_codes, time_ranks
 
 METHODS = ("auto", "none", "platt", "temperature", "isotonic", "beta", "spline", "venn_abers", "matrix")
+_SMOOTH_FITS: dict[str, Callable[[Sample, bool], BinaryMap]] = {
+    "platt": fit_platt,
+    "temperature": fit_temperature,
+    "beta": fit_beta,
+    "spline": fit_spline,
+}
 
 
 def check_method(kind: str, method: str) -> None:
@@ -52,26 +61,32 @@ def fit_map(
     check_method(kind, method)
     if monotone and method == "matrix":
         raise InputError('method="matrix" cannot be kept monotone; use "auto" or "temperature"')
-    codes, ranks = group_codes(groups, len(labels)), time_ranks(time, len(labels))
-    if weights is not None:
-        kept = np.flatnonzero(weights) if weights.min() == 0 else slice(None)
-        scores, labels, weights = scores[kept], labels[kept], weights[kept] / weights[kept].mean()
-        codes, ranks = (None if values is None else values[kept] for values in (codes, ranks))
-        weights = None if weights.min() == weights.max() else weights
+    rows = scores, labels, weights, group_codes(groups, len(labels)), time_ranks(time, len(labels))
+    scores, labels, weights, codes, ranks = _with_weight(*rows)
     limits = _limits(scores, labels) if kind == "probability" and method != "none" else WIDEST_LIMITS
-    if kind == "probability":
-        scores = to_scores(scores, limits)
-    if scores.ndim == 1:
-        sample = Sample(scores, labels.astype(bool, copy=False), weights, kind != "score")
-    else:
-        sample = Sample(np.asfortranarray(scores), labels, weights, kind != "score")
+    scores = np.asfortranarray(to_scores(scores, limits) if kind == "probability" else scores)
+    sample = Sample(scores, labels.astype(bool) if scores.ndim == 1 else labels, weights, kind != "score")
     if method == "auto":
         fitted = _choose(sample, kind, codes, ranks, seed, monotone)
     else:
         fitted = _fit(sample, kind, method, codes, monotone)
         line = fitted.map if method == "platt" and isinstance(fitted.map, Affine) else None
-        fitted.notes.update({} if method == "none" else _notes(sample, line, codes))
+        fitted.notes.update(diagnose(sample, line, codes))
+    if fitted.map.direction < 0 and "not_monotone" not in fitted.notes:
+        fitted.notes.setdefault("reversed", REVERSED)
     return replace(fitted, limits=limits) if kind == "probability" else fitted
+
+
+def _with_weight(
+    scores: Floats, labels: Array, weights: Floats | None, *others: Array | None
+) -> tuple[Any, ...]:
+    """The rows whose weight is above zero, with their weights scaled to average 1."""
+    if weights is None:
+        return scores, labels, None, *others
+    kept = np.flatnonzero(weights) if weights.min() == 0 else slice(None)
+    weights = weights[kept]
+    scaled = None if weights.min() == weights.max() else weights / weights.mean()
+    return scores[kept], labels[kept], scaled, *(None if codes is None else codes[kept] for codes in others)
 
 
 def _limits(p: Floats, labels: Array) -> tuple[float, float]:
@@ -92,16 +107,11 @@ def _log_doubt(p: Floats, happened: Array) -> float:
     return min(math.log(rate), math.log(p.min(where=~zero, initial=1.0)) - math.log(2), math.log(0.1))
 
 
-def _notes(sample: Sample, line: Affine | None, groups: Array | None) -> dict[str, str]:
-    shape = diagnostics.check_shape(sample, line, groups) if sample.classes == 2 else {}
-    return diagnostics.count_events(sample) | shape
-
-
 def _choose(
     sample: Sample, kind: str, groups: Array | None, time: Array | None, seed: int, monotone: bool
 ) -> Calibration:
     pooled = Bins(sample).pooled() if sample.classes == 2 else sample
-    notes = _notes(sample, fit_platt(pooled, monotone=False) if sample.classes == 2 else None, groups)
+    notes = diagnose(sample, fit_platt(pooled, monotone=False) if sample.classes == 2 else None, groups)
     menu = selection.candidates(sample, notes, monotone)
     try:
         method, losses = selection.compare(sample, menu, groups, time, seed)
@@ -139,8 +149,7 @@ def _fit_two_classes(sample: Sample, method: str, monotone: bool) -> BinaryMap:
         return fit_isotonic(sample.scores, sample.labels, sample.weights)
     if method == "matrix":
         return _fit_two_class_matrix(sample)
-    fits = {"platt": fit_platt, "temperature": fit_temperature, "beta": fit_beta, "spline": fit_spline}
-    return fits[method](sample, monotone)
+    return _SMOOTH_FITS[method](sample, monotone)
 
 
 def _fit_many_classes(sample: Sample, method: str, monotone: bool) -> Map:

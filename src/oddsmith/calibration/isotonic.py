@@ -1,11 +1,16 @@
 """Isotonic regression of events on scores: the best non-decreasing step function."""
 
+from collections.abc import Iterator
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith.calibration.maps import Curve
+from oddsmith.calibration.newton import CHUNK
 from oddsmith.inputs import Array, Floats
+
+Runs = tuple[Array, Floats, Floats]  # for stretches of sorted rows: the first row, the weight, the event rate
 
 
 class Steps(NamedTuple):
@@ -27,16 +32,21 @@ def fit_steps(scores: Floats, events: Array, weights: Floats | None = None) -> S
     >>> fit_steps(np.array([1.0, 2, 2, 3]), np.array([False, True, False, True])).rate.tolist()
     [0.0, 0.5, 1.0]
     """
-    from scipy.optimize import isotonic_regression
-
-    ordered, starts, weight, hits = (
-        _counted_runs(scores, events) if weights is None else _weighted_runs(scores, events, weights)
+    if weights is None:
+        ordered = np.sort(scores)  # sorting values is several times faster than sorting row numbers
+        slabs = _counted_runs(ordered, np.compress(events, scores))
+    else:
+        order = np.argsort(scores)
+        ordered = scores[order]
+        slabs = _weighted_runs(ordered, events[order], weights[order])
+    # Pooling slab by slab, and then the slabs, gives the same steps and stays in the processor's cache.
+    pooled = [_pool(*runs) for runs in slabs]
+    starts, weight, rate = (
+        pooled[0] if len(pooled) == 1 else _pool(*map(np.concatenate, zip(*pooled, strict=True)))
     )
-    hits /= weight
-    pooled = isotonic_regression(hits, weights=weight)
-    first = pooled.blocks[:-1]
-    last_rows = np.append(starts[first[1:]], len(ordered)) - 1
-    return Steps(ordered[starts[first]], ordered[last_rows], pooled.weights, np.minimum(pooled.x[first], 1))
+    return Steps(
+        ordered[starts], ordered[np.append(starts[1:], len(ordered)) - 1], weight, np.minimum(rate, 1)
+    )
 
 
 def fit_isotonic(scores: Floats, events: Array, weights: Floats | None) -> Curve:
@@ -50,33 +60,43 @@ def fit_isotonic(scores: Floats, events: Array, weights: Floats | None) -> Curve
     return Curve.through(np.column_stack([low, high]).ravel(), np.repeat(rate, 2))
 
 
-def _counted_runs(scores: Floats, events: Array) -> tuple[Floats, Array, Floats, Floats]:
-    """The sorted scores, then each run's first row, weight and events.
+def _pool(starts: Array, weight: Floats, rate: Floats) -> Runs:
+    from scipy.optimize import isotonic_regression
 
-    The fit can rise only at a score with an event, so the rows up to the next such score are one run.
-    Sorting values is several times faster than sorting row numbers.
-    """
-    ordered = np.sort(scores)
-    marks = np.concatenate([ordered[:1], np.compress(events, scores)])
-    marks.sort()
-    fresh = np.flatnonzero(np.concatenate([[True], marks[1:] != marks[:-1]]))
-    hits = _lengths(fresh, len(marks))
-    hits[0] -= 1  # the least score marks the first run, event or not
-    marks = marks[fresh]
-    starts = np.searchsorted(ordered, marks)
-    return ordered, starts, _lengths(starts, len(ordered)), hits
+    pooled = isotonic_regression(rate, weights=weight)
+    return starts[pooled.blocks[:-1]], pooled.weights.copy(), pooled.x[pooled.blocks[:-1]]
 
 
-def _weighted_runs(scores: Floats, events: Array, weights: Floats) -> tuple[Floats, Array, Floats, Floats]:
-    order = np.argsort(scores)
-    ordered, events, weights = scores[order], events[order], weights[order]
-    may_rise = events[1:] | (ordered[1:] == np.append(ordered[2:], np.nan))  # a tie may hold an event
-    starts = np.flatnonzero(np.concatenate([[True], may_rise & (ordered[1:] != ordered[:-1])]))
-    return ordered, starts, np.add.reduceat(weights, starts), np.add.reduceat(weights * events, starts)
+def _counted_runs(ordered: Floats, event_scores: Floats) -> Iterator[Runs]:
+    """The fit can rise only at a score with an event, so the rows up to the next such score are one run."""
+    event_scores.sort()
+    for rows in _slabs(ordered):
+        slab = ordered[rows]
+        marks = event_scores[
+            event_scores.searchsorted(slab[0]) : event_scores.searchsorted(slab[-1], "right")
+        ]
+        marks = np.concatenate([slab[:1], marks])
+        fresh = _changes(marks)
+        hits = np.diff(np.append(fresh, len(marks)))
+        hits[0] -= 1  # the least score marks the first run, event or not
+        starts = slab.searchsorted(marks[fresh])
+        weight = np.diff(np.append(starts, len(slab))).astype(np.float64)
+        yield rows.start + starts, weight, hits / weight
 
 
-def _lengths(starts: Array, end: int) -> Floats:
-    lengths = np.empty(len(starts))
-    np.subtract(starts[1:], starts[:-1], out=lengths[:-1])
-    lengths[-1] = end - starts[-1]
-    return lengths
+def _weighted_runs(ordered: Floats, events: Array, weights: Floats) -> Iterator[Runs]:
+    """Each distinct score is a run."""
+    for rows in _slabs(ordered):
+        starts = _changes(ordered[rows])
+        weight = np.add.reduceat(weights[rows], starts)
+        yield rows.start + starts, weight, np.add.reduceat(weights[rows] * events[rows], starts) / weight
+
+
+def _slabs(ordered: Floats) -> Iterator[slice]:
+    """Stretches of sorted scores that never part equal ones."""
+    cuts = sorted({*ordered.searchsorted(ordered[::CHUNK]).tolist(), len(ordered)})
+    return starmap(slice, pairwise(cuts))
+
+
+def _changes(ordered: Floats) -> Array:
+    return np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))

@@ -1,6 +1,7 @@
 """Weighted logistic regression on a few columns, and the line σ(slope·x + intercept) with its intervals."""
 
 from dataclasses import dataclass
+from functools import reduce
 from statistics import NormalDist
 
 import numpy as np
@@ -42,9 +43,8 @@ def fit_logistic(
     def objective(beta: Floats) -> tuple[float, Floats, Floats]:
         terms = [_terms(beta, *chunk) for chunk in chunks]
         if penalty is not None:
-            terms.append((beta @ penalty @ beta / 2, penalty @ beta, penalty))
-        loss, gradient, hessian = terms[0] if len(terms) == 1 else map(sum, zip(*terms, strict=True))
-        return loss, gradient, hessian
+            terms.append((float(beta @ penalty @ beta) / 2, penalty @ beta, penalty))
+        return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]), terms)
 
     return minimise(objective, np.zeros(count) if start is None else start, non_negative)
 
@@ -56,7 +56,7 @@ def _terms(
     small = np.exp(-np.minimum(np.abs(z), 700))  # underflow is slow
     likelier = 1 / (1 + small)
     unlikelier = small * likelier
-    lean = (z > 0) - targets
+    lean: Floats = (z > 0) - targets
     loss = lean * z - np.log(likelier)
     residual, curvature = lean - np.copysign(unlikelier, np.where(z > 0, 1.0, -1.0)), unlikelier * likelier
     if weights is None:

@@ -18,6 +18,7 @@ from oddsmith.inputs import Floats
 from oddsmith.storage import require, stored
 
 _SUREST = 2.0**-53  # nearer than this to 1, a probability is 1
+_TINY = 1e-300
 
 
 @stored("affine_map")
@@ -86,7 +87,7 @@ class Curve:
 @stored("beta_map")
 @dataclass(frozen=True)
 class Beta:
-    """a·log p − b·log(1 − p) + c, where p = σ(first(score)): beta calibration and two-class matrix scaling."""
+    """a·log p − b·log(1 − p) + c for p = σ(first(score)): beta and two-class matrix scaling."""
 
     first: Affine
     a: float
@@ -182,7 +183,11 @@ def against_rest(logits: Floats) -> Floats:
     top = shifted == 0
     masses = np.exp(shifted)
     others = np.where(top, 0, masses).sum(axis=1, keepdims=True) + (top.sum(axis=1, keepdims=True) - 1)
-    return shifted - np.log(np.maximum(others + (1 - masses), 1e-300))
+    log_odds = shifted - np.log(np.maximum(others + (1 - masses), _TINY))
+    if others.min(initial=1) < _TINY:  # the others have underflowed, so the runner-up stands for them
+        runner_up = np.where(top, -np.inf, shifted).max(axis=1, keepdims=True)
+        return np.where(top & (others < _TINY), -runner_up, log_odds)
+    return log_odds
 
 
 def _finite(values: object, dimensions: int) -> bool:

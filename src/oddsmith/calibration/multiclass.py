@@ -82,7 +82,7 @@ def fit_matrix(sample: Sample, first: Affine | OneVsRest, tolerance: float = 1e-
         residuals[sample.labels, rows] -= weights
         gradient = residuals @ features.T + 2 * penalty * d
         gradient[:, :k] -= gradient[:, k:] * centres
-        return (np.log(total) - own) @ weights + (penalty * d * d).sum(), (gradient * scales).ravel()
+        return float((np.log(total) - own) @ weights + (penalty * d * d).sum()), (gradient * scales).ravel()
 
     start = np.zeros(k * (k + 1))
     options = {"maxiter": _MOST_MATRIX_STEPS, "gtol": 0, "ftol": tolerance / (objective(start)[0] + 1)}

@@ -77,7 +77,7 @@ class Calibration:
         names, losses = list(self.losses), np.array(list(self.losses.values()))
         return ResultTable(
             {"method": names, "log_loss": losses, "chosen": [name == self.method for name in names]},
-            note="Cross-validated within the calibration rows. A later method is chosen only if it clearly wins.",
+            note="Cross-validated within the calibration rows. A later method must win clearly.",
         )
 
     @property

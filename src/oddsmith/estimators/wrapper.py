@@ -1,18 +1,19 @@
 """`CalibratedClassifier`: honest probabilities from any scikit-learn classifier or pipeline."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.model_selection import check_cv
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import _num_samples, check_is_fitted, column_or_1d, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
 from oddsmith import odds
 from oddsmith.calibration.calibrator import (
@@ -25,27 +26,15 @@ from oddsmith.calibration.calibrator import (
 from oddsmith.calibration.fitting import check_method, fit_map
 from oddsmith.calibration.record import Calibration
 from oddsmith.errors import InputError, warn
-from oddsmith.inputs import Array, Floats, as_vector, as_weights, check_number, encode_labels
-from oddsmith.splits import Fold, group_codes, make_folds, time_ranks
-
-
-class _Rows(NamedTuple):
-    """What is known of each row besides X. The last three are named as `fit` methods name them."""
-
-    numbers: Array
-    y: Array
-    sample_weight: Floats | None
-    groups: Array | None
-    time: Array | None
-
-    def take(self, chosen: Array) -> "_Rows":
-        numbers, y, *rest = self
-        return _Rows(numbers[chosen], y[chosen], *(None if part is None else part[chosen] for part in rest))
+from oddsmith.inputs import Array, Floats, check_number, encode_labels
+from oddsmith.splits import Fold, make_folds
+from oddsmith.training.foreign import Rows, checked_rows, fit_clone, part, takes_weights, with_copies_grouped
 
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Calibrate `estimator` on its out-of-fold scores from `cv` folds, then refit it on all rows.
 
+    `cv` may also be a scikit-learn splitter or a list of splits, if it respects `groups` and `time`.
     Wrap a fitted estimator in scikit-learn's `FrozenEstimator` to leave it as it is; `fit` then takes
     a calibration set that it has never seen. The input to the calibrator is `predict_proba` where there
     is one, and otherwise `decision_function`. `method` is as for `Calibrator`. `predict` is positive where
@@ -63,7 +52,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         estimator: Any,
         method: str = "auto",
         *,
-        cv: int = 5,
+        cv: Any = 5,
         threshold: float = 0.5,
         n_jobs: int | None = None,
         random_state: int = 0,
@@ -79,21 +68,24 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         time: ArrayLike | None = None,
     ) -> Self:
-        """Weights, `groups` and `time` reach the folds, the calibrator and each step whose `fit` takes them."""
+        """Weights, `groups` and `time` reach the folds, the calibrator and every step that takes them."""
         self._check_options()
         (X,) = indexable(X)
-        rows = _checked_rows(X, y, sample_weight, groups, time)
+        rows = checked_rows(X, y, sample_weight, groups, time)
         frozen = isinstance(self.estimator, FrozenEstimator)
         encode_labels(rows.y)  # labels that no classifier can use get our message, not the estimator's
-        estimator = self.estimator if frozen else _fit_clone(self.estimator, X, rows)
+        estimator = self.estimator if frozen else fit_clone(self.estimator, X, rows)
         kind = self._kind(estimator)
         classes, labels = encode_labels(rows.y, classes=np.sort(estimator.classes_))
         self._check_classes(classes, kind)
         if frozen:
-            scores = _scores(estimator, _part(estimator, X, rows.numbers), kind)
+            scores = _scores(estimator, part(estimator, X, rows.numbers), kind)
         else:
-            tested, scores = self._out_of_fold(X, rows, labels, classes, kind)
-            rows, labels = rows.take(tested), labels[tested]
+            grouped = with_copies_grouped(X, rows, labels)
+            folds = self._folds(X, y, grouped if isinstance(self.cv, Integral) else rows, labels, classes)
+            scores = self._out_of_fold(X, rows, folds, kind)
+            tested = np.concatenate([fold.test for fold in folds])
+            rows, labels = grouped.take(tested), labels[tested]
         calibration = fit_map(
             scores,
             labels,
@@ -150,7 +142,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _check_options(self) -> None:
         check_method("log_odds", self.method)
-        check_number("cv", self.cv, 2, whole=True)
+        if isinstance(self.cv, str):
+            raise InputError(f"cv={self.cv!r} is not an option; wrap a fitted estimator in FrozenEstimator")
+        if not isinstance(self.cv, Iterable) and not hasattr(self.cv, "split"):
+            check_number("cv", self.cv, 2, whole=True)
         check_number("threshold", self.threshold, 0, 1)
         check_number("random_state", self.random_state, 0, whole=True)
         if not isinstance(self.estimator, FrozenEstimator) and hasattr(self.estimator, "classes_"):
@@ -182,56 +177,53 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_method("score", self.method)
         return "score"
 
-    def _out_of_fold(
-        self, X: Any, rows: _Rows, labels: Array, classes: Array, kind: str
-    ) -> tuple[Array, Floats]:
-        """The rows that the folds test, and their scores."""
-        if rows.sample_weight is not None and not _takes_weights(self.estimator):
+    def _folds(self, X: Any, y: ArrayLike, rows: Rows, labels: Array, classes: Array) -> list[Fold]:
+        if not isinstance(self.cv, Integral):
+            return _given_folds(self.cv, X, y, rows)
+        count, seed = int(self.cv), self.random_state
+        return make_folds(labels, count, groups=rows.groups, time=rows.time, seed=seed, classes=classes)
+
+    def _out_of_fold(self, X: Any, rows: Rows, folds: list[Fold], kind: str) -> Floats:
+        if rows.sample_weight is not None and not takes_weights(self.estimator):
             warn("the estimator's fit takes no sample_weight, so the weights reach only the calibration")
-        folds = make_folds(
-            labels, self.cv, groups=rows.groups, time=rows.time, seed=self.random_state, classes=classes
-        )
         jobs = (delayed(_fold_scores)(self.estimator, X, rows, fold, kind) for fold in folds)
-        return np.concatenate([fold.test for fold in folds]), np.concatenate(Parallel(self.n_jobs)(jobs))
+        return np.concatenate(Parallel(self.n_jobs)(jobs))
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
         return _scores(self.estimator_, X, self.calibration_.kind)
 
 
-def _checked_rows(X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> _Rows:
-    """The rows that have weight."""
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None")
-    count = _num_samples(X)
-    if getattr(y, "shape", ())[1:] == (1,):
-        y = column_or_1d(y, warn=True)
-    y, weights = as_vector(y, "y", count), as_weights(sample_weight, count) if count else None
-    rows = _Rows(np.arange(count), y, weights, group_codes(groups, count), time_ranks(time, count))
-    return rows if weights is None else rows.take(np.flatnonzero(weights))
+def _given_folds(cv: Any, X: Any, y: ArrayLike, rows: Rows) -> list[Fold]:
+    """The user's own splits, as positions among the rows that have weight, and checked for leaks."""
+    groups, count = None, len(np.asarray(y))
+    if rows.groups is not None:
+        groups = np.full(count, rows.groups[0])
+        groups[rows.numbers] = rows.groups
+    folds = [
+        Fold(*(np.flatnonzero(np.isin(rows.numbers, side)) for side in split))
+        for split in check_cv(cv).split(X, y, groups)
+    ]
+    units = rows.numbers if rows.groups is None else rows.groups
+    for train, test in folds:
+        if np.isin(units[test], units[train]).any():
+            raise InputError(
+                "cv puts a row or a group on both sides of a split; give a number of folds instead"
+            )
+        if rows.time is not None and rows.time[train].max(initial=-1) >= rows.time[test].min(initial=count):
+            raise InputError(
+                "cv fits on rows that are not earlier than those it tests; give a number of folds instead"
+            )
+        if len(np.unique(rows.y[train])) < len(np.unique(rows.y)):
+            raise InputError("cv leaves a class out of a training set; give a number of folds instead")
+    if not folds or np.bincount(np.concatenate([test for _, test in folds])).max() > 1:
+        raise InputError("cv must test some rows, and none of them twice; give a number of folds instead")
+    return [fold for fold in folds if len(fold.test)]
 
 
-def _part(estimator: Any, X: Any, rows: Array, fitted_on: Array | None = None) -> Any:
-    """Some rows of X. A precomputed kernel also keeps only the columns of the rows `fitted_on`."""
-    if len(rows) < _num_samples(X):
-        X = _safe_indexing(X, rows)
-    if fitted_on is not None and get_tags(estimator).input_tags.pairwise:
-        return _safe_indexing(X, fitted_on, axis=1)
-    return X
-
-
-def _fit_clone(estimator: Any, X: Any, rows: _Rows) -> Any:
-    extras = {name: getattr(rows, name) for name in ("sample_weight", "groups", "time")}
-    arguments = _fit_arguments(
-        estimator, {name: value for name, value in extras.items() if value is not None}
-    )
-    with config_context(enable_metadata_routing=False):  # the arguments are already addressed step by step
-        return clone(estimator).fit(_part(estimator, X, rows.numbers, rows.numbers), rows.y, **arguments)
-
-
-def _fold_scores(estimator: Any, X: Any, rows: _Rows, fold: Fold, kind: str) -> Floats:
-    fitted = _fit_clone(estimator, X, rows.take(fold.train))
-    return _scores(fitted, _part(estimator, X, rows.numbers[fold.test], rows.numbers[fold.train]), kind)
+def _fold_scores(estimator: Any, X: Any, rows: Rows, fold: Fold, kind: str) -> Floats:
+    fitted = fit_clone(estimator, X, rows.take(fold.train))
+    return _scores(fitted, part(estimator, X, rows.numbers[fold.test], rows.numbers[fold.train]), kind)
 
 
 def _scores(estimator: Any, X: Any, kind: str) -> Floats:
@@ -247,24 +239,3 @@ def _scores(estimator: Any, X: Any, kind: str) -> Floats:
     scores = read_scores(output, kind)
     check_columns(scores, estimator.classes_)
     return scores
-
-
-def _fit_arguments(estimator: Any, extras: dict[str, Array]) -> dict[str, Array]:
-    """Address `extras` to each part of a pipeline or a search whose `fit` takes them."""
-    if isinstance(estimator, Pipeline):
-        return {
-            f"{name}__{key}": value
-            for name, step in estimator.steps
-            for key, value in _fit_arguments(step, extras).items()
-        }
-    own = {name: value for name, value in extras.items() if has_fit_parameter(estimator, name)}
-    if not (hasattr(estimator, "refit") and hasattr(estimator, "estimator")):
-        return own
-    # A search splits by `groups` and hands everything else on.
-    return _fit_arguments(estimator.estimator, extras) | {k: v for k, v in extras.items() if k == "groups"}
-
-
-def _takes_weights(estimator: Any) -> bool:
-    while isinstance(estimator, Pipeline):
-        estimator = estimator[-1]
-    return bool(_fit_arguments(estimator, {"sample_weight": np.ones(0)}))

@@ -1,0 +1,47 @@
+"""Copied rows, as oversampling or a careless join leaves them, which must not straddle a split.
+
+Rows also recur by chance, where columns have few values, and those must be split as usual or nothing
+could be learnt from them. Copies differ twice: chance would not repeat them, and their labels agree.
+"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from oddsmith.inputs import Array
+
+_LEAST_SHARE = 0.01  # of the rows of some class; fewer copies do no harm
+_UNLIKELY = 0.1  # the number of chance twins that a row may expect and still count as copied
+_MOST_DISSENT = 0.25  # sets of copies whose labels differ, as a share of what chance would give
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def group_copies(columns: Callable[[], Iterable[Array]], labels: Array) -> Array | None:
+    """Group codes that keep copies together, or None if there are none to speak of.
+
+    `columns` yields each column as numbers or codes. It is called again only if rows repeat.
+    """
+    hashes = _hash_rows(columns(), len(labels))
+    ordered, counts = np.sort(hashes), np.bincount(labels)
+    if np.count_nonzero(ordered[1:] == ordered[:-1]) <= _LEAST_SHARE * counts[counts > 0].min():
+        return None
+    _, first, sets, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    log_twins = np.full(len(first), np.log(len(labels)))
+    for column in columns():
+        _, values, tally = np.unique(column[first], return_inverse=True, return_counts=True)
+        log_twins += np.log(tally / len(first))[values]
+    copied = (sizes > 1) & (log_twins < np.log(_UNLIKELY))
+    dissenting = np.bincount(sets, labels != labels[first][sets])[copied] > 0
+    by_chance = 1 - (counts / len(labels))[labels[first][copied]] ** (sizes[copied] - 1)
+    if dissenting.sum() >= _MOST_DISSENT * by_chance.sum():
+        return None
+    return np.unique(np.where(copied[sets], first[sets], np.arange(len(labels))), return_inverse=True)[1]
+
+
+def _hash_rows(columns: Iterable[Array], rows: int) -> Array:
+    hashes = np.zeros(rows, dtype=np.uint64)
+    for column in columns:
+        hashes ^= column.astype(np.float64, copy=False).view(np.uint64)
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= _MIX
+    return hashes
