@@ -56,7 +56,7 @@ def match_labels(cells: pl.Series, classes: Sequence[Any]) -> pl.Series:
 
 
 def guess_positive(classes: Sequence[Any]) -> Any:
-    """Of two sorted labels the last, unless their wording says otherwise. Counts never decide, as they drift."""
+    """The last of two sorted labels, unless their wording says otherwise. Counts drift, so never decide."""
     first, last = (fold(str(label)) for label in classes)
     first_is_event = bool(_EVENTS.fullmatch(first) or _NEGATION.fullmatch(last))
     last_is_event = bool(_EVENTS.fullmatch(last) or _NEGATION.fullmatch(first))

@@ -32,11 +32,12 @@ class Source:
     has_header: bool = True
     separator: str | None = None
     decimal: str | None = None
+    fingerprint: str | None = None  # of the training rows
     spellings: dict[str, Spelling] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        texts = (self.file, self.target, self.separator)
-        require(all(isinstance(text, str | None) for text in texts), "a file, target and separator in text")
+        texts = (self.file, self.target, self.separator, self.fingerprint)
+        require(all(isinstance(text, str | None) for text in texts), "details of the file in text")
         require(all(isinstance(name, str) for name in self.names + self.scores), "column names in text")
         require(self.decimal in (None, "point", "comma"), "a known decimal mark")
         require(all(isinstance(entry, Spelling) for entry in self.spellings.values()), "spellings by column")

@@ -33,18 +33,15 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
 
 
 def write_rows(batches: Iterable[pl.DataFrame], path: Path | None, as_json: bool = False) -> None:
-    """Write to standard output, or to `path` in the format of its suffix: CSV, TSV, JSON or Parquet."""
+    """Write to standard output, as CSV or JSON; or to `path` in the format of its suffix."""
     if path is None:
         sys.stdout.flush()
         _write_text(batches, sys.stdout.buffer, ".json" if as_json else ".csv")
         return
     name = path.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix in _UNWRITABLE or name.endswith(".parquet.gz") or (as_json and suffix != ".json"):
-        raise InputError(
-            f"cannot write {path.name!r}; end the name in "
-            + (".json" if as_json else ".csv, .tsv, .json or .parquet")
-        )
+    if suffix in _UNWRITABLE or name.endswith(".parquet.gz"):
+        raise InputError(f"cannot write {path.name!r}; end the name in .csv, .tsv, .json or .parquet")
     with replacing(path) as scratch:
         if suffix == ".parquet":
             _write_parquet(batches, scratch)

@@ -1,0 +1,101 @@
+"""`oddsmith adapt`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from oddsmith.cli import console
+from oddsmith.cli.arguments import AUTOMATIC, Column, Data, Json, Reading, Roles, Saved
+from oddsmith.cli.saved import fingerprint, open_with_labels, read_features, read_model, read_prevalence
+from oddsmith.errors import InputError, warn
+from oddsmith.model.model import Model
+from oddsmith.table.files.options import ReadOptions
+from oddsmith.table.files.writing import check_outputs
+
+
+def adapt(
+    model: Saved,
+    data: Data | None = None,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    prevalence: Annotated[list[str] | None, Parameter(metavar="SHARE")] = None,
+    target: Column = None,
+    method: Literal["auto", "intercept", "slope"] | None = None,
+    group: Column = None,
+    weight: Column = None,
+    json: Json = False,
+    reading: Reading = AUTOMATIC,
+) -> None:
+    """Carry a model over to another population, without fitting its trees again.
+
+    ```
+    oddsmith adapt risk.odds --prevalence 0.4 -o clinic.odds
+    oddsmith adapt risk.odds unlabelled.csv -o clinic.odds
+    oddsmith adapt risk.odds labelled.csv --target died -o clinic.odds
+    ```
+
+    Args:
+        data: Rows of the new population. Without --target they estimate the prevalence, or check a given one.
+        output: Where to save the adapted model.
+        prevalence: The positive class's new share; or label=share for each class.
+        target: The outcome, to recalibrate on.
+        method: With --target: refit the intercept, the slope too, or whatever the labels call for.
+        group: With --target: rows that belong together.
+        weight: With --target: relative weights.
+    """
+    check_outputs([output], [model, *filter(None, [data])])
+    if target is None and (method or group or weight):
+        raise InputError("--method, --group and --weight go with --target")
+    if target is not None and prevalence:
+        raise InputError("give either --target or --prevalence, since the labels already tell the prevalence")
+    if data is None and (not prevalence or reading != AUTOMATIC):
+        raise InputError("give a file of rows from the new population, or --prevalence alone")
+    old, estimate = read_model(model), None
+    if data is not None and target is not None:
+        new = _recalibrated(
+            old, data, reading, Roles(target=target, group=group, weight=weight), method or "auto"
+        )
+    else:
+        features = None if data is None else read_features(old, data, reading)
+        estimate = None if prevalence else old.estimate_prevalence(features)
+        shares = read_prevalence(prevalence, old.classes) if prevalence else None
+        new = old.with_prevalence(shares, features)
+    new.save(output)
+    _tell(old, new, estimate, output, json)
+
+
+def _recalibrated(model: Model, data: Path, reading: ReadOptions, roles: Roles, method: Any) -> Model:
+    rows, features = open_with_labels(model, data, reading, roles)
+    if fingerprint(features, rows.codes) == model.source.fingerprint:
+        warn(
+            "the model learnt from these very rows, so recalibrating on them makes it too sure; use new rows"
+        )
+    return model.recalibrate(features, rows.y, method=method, sample_weight=rows.weights, groups=rows.groups)
+
+
+def _tell(old: Model, new: Model, estimate: Any, output: Path, json: bool) -> None:
+    update, binary = new.updates[-1], len(new.classes) == 2
+    shares = list(zip(new.classes.tolist(), old.prevalence, new.prevalence, strict=True))[binary:]
+    data = {
+        "method": update.method,
+        "slope": update.slope,
+        "intercept": update.intercept,
+        "assumption": update.assumption,
+        "classes": new.classes,
+        "old_prevalence": old.prevalence,
+        "prevalence": new.prevalence,
+        "estimate": estimate,
+        "output": output,
+    }
+    told = {
+        "Prevalence": [f"{label!r} from {before:.2%} to {after:.2%}" for label, before, after in shares],
+        "Estimated": f"95% interval {estimate.low:.2%} to {estimate.high:.2%}"
+        if estimate and binary
+        else None,
+        "Log odds": f"{update.slope:.4g} × the old ones {update.intercept:+.4g}" if binary else None,
+        "Assumes": update.assumption,
+        "Saved": str(output),
+    }
+    console.show(json, data, console.facts(told))

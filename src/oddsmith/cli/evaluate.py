@@ -1,0 +1,89 @@
+"""`oddsmith evaluate`."""
+
+from pathlib import Path
+
+import oddsmith
+from oddsmith import evaluation
+from oddsmith.cli import console
+from oddsmith.cli.arguments import AUTOMATIC, NO_ROLES, NO_SCORES, Data, Json, Reading, Report, Roles, Scores
+from oddsmith.cli.costs import NO_COSTS, Costs
+from oddsmith.cli.labelled import Labelled, as_probability, open_labelled
+from oddsmith.cli.reporting import publish
+from oddsmith.cli.saved import fingerprint, open_with_labels, read_model
+from oddsmith.errors import InputError
+from oddsmith.evaluation import Evaluation
+from oddsmith.table.files.options import ReadOptions
+from oddsmith.table.files.writing import check_outputs
+
+
+def evaluate(
+    data: Data,
+    /,
+    *,
+    model: Path | None = None,
+    report: Report = None,
+    json: Json = False,
+    roles: Roles = NO_ROLES,
+    scores: Scores = NO_SCORES,
+    costs: Costs = NO_COSTS,
+    reading: Reading = AUTOMATIC,
+) -> None:
+    """Check probabilities against what happened, on rows that their model did not learn from.
+
+    ```
+    oddsmith evaluate predictions.csv --probability p --target y --by site --report report.html
+    oddsmith evaluate new.csv --model risk.odds --json
+    ```
+
+    Args:
+        model: Judge this saved model, instead of probabilities in the file.
+    """
+    check_outputs([report], [data, *filter(None, [model])])
+    if bool(model) == bool(scores.given):
+        raise InputError("give one of --probability, --log-odds and --model")
+    if model is None:
+        rows, result = _of_columns(data, reading, roles, scores, costs)
+    else:
+        rows, result = _of_model(data, reading, roles, model, costs)
+    result = publish(result, rows, report)
+    written = f"The report is in {report}" if report else ""
+    console.show(
+        json, {**result.to_dict(), "read": rows.account()}, console.facts(rows.summary()), result, written
+    )
+
+
+def _of_columns(
+    data: Path, reading: ReadOptions, roles: Roles, scores: Scores, costs: Costs
+) -> tuple[Labelled, Evaluation]:
+    kind, names = scores.choice()
+    if kind == "score":
+        raise InputError("a score has no probability until it is calibrated; use calibrate with --report")
+    rows = open_labelled(data, reading, roles)
+    p = as_probability(rows.scores(kind, names)[1], kind)
+    policy = costs.policy(len(rows.classes), rows.numbers)
+    return rows, evaluation.evaluate(
+        rows.y, p, rows.weights, rows.groups, rows.by, time=rows.time, classes=rows.classes, policy=policy
+    )
+
+
+def _of_model(
+    data: Path, reading: ReadOptions, roles: Roles, path: Path, costs: Costs
+) -> tuple[Labelled, Evaluation]:
+    model = read_model(path)
+    rows, features = open_with_labels(model, data, reading, roles)
+    if fingerprint(features, rows.codes) == model.source.fingerprint:
+        raise InputError(
+            "the model learnt from these very rows, so its figures on them would flatter it; "
+            "give new rows, or run fit with --report"
+        )
+    policy = costs.policy(len(rows.classes), rows.numbers, model.policy)
+    return rows, evaluation.evaluate_model(
+        oddsmith.load(path),
+        features,
+        rows.y,
+        rows.weights,
+        rows.groups,
+        rows.by,
+        time=rows.time,
+        policy=policy,
+    )

@@ -1,0 +1,163 @@
+"""`oddsmith fit`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import polars as pl
+from cyclopts import Group, Parameter
+
+from oddsmith.cli import console
+from oddsmith.cli.arguments import AUTOMATIC, NO_ROLES, Data, Json, Output, Reading, Report, Roles, Threads
+from oddsmith.cli.costs import NO_COSTS, Costs
+from oddsmith.cli.describe import about_model
+from oddsmith.cli.features import NO_CHOICES, Choices, choose_features
+from oddsmith.cli.labelled import Labelled
+from oddsmith.cli.reporting import publish
+from oddsmith.cli.saved import fingerprint, read_prevalence
+from oddsmith.decision.policy import Policy
+from oddsmith.errors import InputError
+from oddsmith.model.model import Model
+from oddsmith.table.files.opening import open_table
+from oddsmith.table.files.writing import check_outputs
+
+if TYPE_CHECKING:
+    from oddsmith.estimators.calibrated import CalibratedBoostingClassifier
+    from oddsmith.evaluation import Evaluation
+
+_ROWS_FOR_ONE_SPLIT = 100_000
+_EVENTS_FOR_ONE_SPLIT = 5_000
+
+
+@Parameter(name="*", group=Group("Fitting", sort_key=3))
+@dataclass(frozen=True, kw_only=True)
+class Fitting:
+    effort: Literal["fast", "balanced", "best"] = "balanced"
+    """More effort takes longer and gives better probabilities."""
+    calibration: str = "auto"
+    """auto, none, platt, temperature, isotonic, beta, spline, venn_abers or matrix."""
+    prevalence: Annotated[list[str] | None, Parameter(metavar="SHARE")] = None
+    """The positive class's true share, if the rows were sampled by outcome; or label=share for each class."""
+    time_limit: Annotated[float | None, Parameter(metavar="SECONDS")] = None
+    """Stop each fit after this long, and keep what was learnt."""
+    threads: Threads = None
+    seed: int = 0
+    """The same seed gives the same model."""
+
+    def estimator(self, **options: Any) -> "CalibratedBoostingClassifier":
+        from oddsmith.estimators.calibrated import (
+            CalibratedBoostingClassifier,  # slow, so only past the checks
+        )
+
+        return CalibratedBoostingClassifier(
+            effort=self.effort,
+            calibration=self.calibration,
+            time_limit=self.time_limit,
+            n_jobs=self.threads,
+            random_state=self.seed,
+            **options,
+        )
+
+
+DEFAULTS = Fitting()
+
+
+def fit(
+    data: Data,
+    /,
+    *,
+    output: Output = None,
+    report: Report = None,
+    evaluate: Annotated[bool, Parameter(show_default=False)] = False,
+    folds: int | None = None,
+    json: Json = False,
+    roles: Roles = NO_ROLES,
+    choices: Choices = NO_CHOICES,
+    fitting: Fitting = DEFAULTS,
+    costs: Costs = NO_COSTS,
+    reading: Reading = AUTOMATIC,
+) -> None:
+    """Learn calibrated probabilities from a table.
+
+    ```
+    oddsmith fit visits.csv --target died --group patient --by sex -o risk.odds --report report.html
+    ```
+
+    Args:
+        output: Where to save the model. Without it: the table's name with .odds, if that is free.
+        evaluate: Print held-out figures, as --report and --by do, by refitting the model in each fold.
+        folds: Folds for that: 5, or 1 on a large table. 1 holds out a fifth of the rows.
+    """
+    output = output or _default_output(data)
+    check_outputs([output, report], [data])
+    evaluate = bool(evaluate or report or roles.by or folds is not None)
+    if costs.columns and not evaluate:
+        raise InputError("a model cannot keep costs from a column; give them to predict, or add --report")
+    with open_table(data, reading, [roles.target or ""]) as file:
+        chosen = choices.found_in(file)
+        rows = Labelled(file, roles, chosen["categorical"])
+    features, policy = choose_features(rows, chosen), costs.policy(len(rows.classes), rows.numbers)
+    rows.check_class_sizes()
+    if not json:
+        console.say(console.facts(rows.summary() | features.summary()))
+    model = _with_decisions(_fitted(rows, features.frame, fitting), costs, policy)
+    model.save(output)
+    fitted, told = about_model(model)
+    if not json:
+        console.say(console.facts({key: told[key] for key in ("Model", "Drivers")} | {"Saved": str(output)}))
+    evaluation = None
+    if evaluate:
+        evaluation = publish(_cross_evaluate(rows, features.frame, fitting, policy, folds), rows, report)
+    if json:
+        account = {**fitted, **rows.account(), **features.account(), "output": output}
+        console.show(json, {**account, "evaluation": evaluation and evaluation.to_dict()})
+    elif evaluation:
+        console.say(f"\n{evaluation}", f"The report is in {report}" if report else "")
+
+
+def _default_output(data: Path) -> Path:
+    path = Path("model.odds" if str(data) == "-" else Path(data.name.removesuffix(".gz")).stem + ".odds")
+    if path.exists():
+        raise InputError(f"{path} exists; give -o {path} to replace it, or another name")
+    return path
+
+
+def _fitted(rows: Labelled, features: pl.DataFrame, fitting: Fitting) -> Model:
+    """It learns the labels' codes, so that the positive class is the last whatever its name."""
+    prevalence = fitting.prevalence and read_prevalence(fitting.prevalence, rows.classes)
+    extras = rows.weights, rows.groups, rows.time
+    with console.progress("Fitting") as advance:
+        estimator = fitting.estimator(prevalence=prevalence)
+        estimator.fit(features, rows.codes, *extras, progress=lambda event: advance(event.done, 1))
+    source = replace(rows.typist.source(rows.target), fingerprint=fingerprint(features, rows.codes))
+    return replace(estimator.model_, classes=rows.classes, source=source)
+
+
+def _with_decisions(model: Model, costs: Costs, policy: Policy | None) -> Model:
+    if costs.threshold is not None:
+        model = replace(model, threshold=costs.threshold)
+    return model.with_policy(policy) if policy and costs.need_policy and not costs.columns else model
+
+
+def _cross_evaluate(
+    rows: Labelled, features: pl.DataFrame, fitting: Fitting, policy: Policy | None, folds: int | None
+) -> "Evaluation":
+    """Without the given prevalence, which does not hold in these rows."""
+    from oddsmith.evaluation import cross_evaluate
+
+    large = len(features) >= _ROWS_FOR_ONE_SPLIT and rows.counts.min() >= _EVENTS_FOR_ONE_SPLIT
+    with console.progress("Evaluating") as advance, console.muted():
+        return cross_evaluate(
+            fitting.estimator(),
+            features,
+            rows.y,
+            rows.groups,
+            rows.time,
+            rows.by,
+            sample_weight=rows.weights,
+            folds=(1 if large else 5) if folds is None else folds,
+            positive=rows.positive,
+            policy=policy,
+            random_state=fitting.seed,
+            progress=advance,
+        )

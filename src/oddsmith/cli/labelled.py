@@ -1,0 +1,219 @@
+"""A file whose outcomes are known: its labels, and the other columns that have a role."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from oddsmith import odds
+from oddsmith.calibration.calibrator import read_scores
+from oddsmith.cli.arguments import Roles, find_columns
+from oddsmith.errors import InputError, listed, warn
+from oddsmith.inputs import ROUNDING, Array, Floats
+from oddsmith.table.files.cells import TableFile
+from oddsmith.table.files.inference import Typist
+from oddsmith.table.files.labels import find_label, guess_positive, match_labels, read_labels
+from oddsmith.table.files.opening import open_table
+from oddsmith.table.files.options import ReadOptions
+from oddsmith.table.files.words import as_text, fold, tidy_cells
+
+
+class Labelled:
+    """The rows that have a label. Of two `classes` the positive one is last, and `codes` index them."""
+
+    def __init__(
+        self, file: TableFile, roles: Roles, as_written: Sequence[str] = (), classes: Array | None = None
+    ) -> None:
+        """`classes` are a model's. Without them, they are the labels found."""
+        if roles.target is None:
+            raise InputError(f"name the outcome's column with --target; {file.name} has {listed(file.names)}")
+        self.file, self.target = file, file.column(roles.target)
+        self.group, self.order, self.weight = (
+            name and file.column(name) for name in (roles.group, roles.time, roles.weight)
+        )
+        self.subgroups = find_columns(file, roles.by)
+        if self.target in (self.group, self.order, self.weight, *self.subgroups):
+            raise InputError(f"{self.target!r} is the target, and so can have no other role")
+        self.typist = Typist(file, {self.target, *as_written, *self.subgroups, *filter(None, [self.group])})
+        warn_of_skipped(file)
+        cells = self.typist.cells[self.target]
+        self.classes = _find_classes(cells, roles.positive) if classes is None else classes
+        codes = match_labels(cells, self.classes.tolist())
+        self._has_label = codes.is_not_null()
+        self.codes = self.kept(codes).to_numpy()
+        if codes.null_count():
+            first = codes.is_null().arg_true()[0] + 1
+            warn(
+                f"left out {codes.null_count():,} of {len(codes):,} rows for having no {self.target!r}, "
+                f"first row {first:,}"
+            )
+
+    def kept(self, values: Any) -> Any:
+        """A column or frame without the rows that have no label."""
+        return values if self._has_label.all() else values.filter(self._has_label)
+
+    @property
+    def y(self) -> Array:
+        return self.classes[self.codes]
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+    @property
+    def positive(self) -> Any:
+        return self.classes.tolist()[1] if len(self.classes) == 2 else None
+
+    def check_class_sizes(self) -> None:
+        """Before fitting: a label that occurs once is a slip more often than a class."""
+        if len(lone := self.classes[self.counts < 2]):
+            raise InputError(
+                f"column {self.target!r} has only one row of {listed(lone)}; mend or remove such rows, "
+                "since each class needs several"
+            )
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        if self.weight is None:
+            return None
+        weights = self.typist.numbers(self.weight)
+        self._refuse(weights < 0, self.weight, "is negative")
+        return self.numbers(self.weight)
+
+    @cached_property
+    def groups(self) -> Array | None:
+        if self.group is None:
+            return None
+        return self._complete(tidy_cells(as_text(self.typist.cells[self.group]))).rank("dense").to_numpy()
+
+    @cached_property
+    def time(self) -> Array | None:
+        if self.order is None:
+            return None
+        values = self._complete(self.typist.infer(self.order))
+        if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
+            raise InputError(
+                f"--time needs dates or numbers, but {self.order!r} holds {listed(values.head(3))}"
+            )
+        return values.to_numpy()
+
+    @cached_property
+    def by(self) -> dict[str, Array] | None:
+        columns = (self.kept(self.typist.categories(name)).fill_null("(missing)") for name in self.subgroups)
+        return {column.name: column.to_numpy() for column in columns} or None
+
+    def numbers(self, name: str) -> Floats:
+        """A column that needs a finite number in every row."""
+        values = self.typist.numbers(self.file.column(name)).cast(pl.Float64)
+        self._refuse(~values.is_finite(), values.name, "is not a finite number")
+        return self._complete(values).to_numpy()
+
+    def scores(self, kind: str, names: Sequence[str]) -> tuple[list[str], Floats]:
+        """Another model's output: the columns in the order of the classes, and their values."""
+        columns = _in_class_order(find_columns(self.file, names), self.classes)
+        if self.target in columns:
+            raise InputError(f"{self.target!r} is the target, and so cannot be the model's output too")
+        if kind == "probability":
+            for name in columns:
+                outside = ~self.typist.numbers(name).is_between(-ROUNDING, 1 + ROUNDING)
+                self._refuse(
+                    outside, name, "is not a probability", "divide percentages by 100, or use --score"
+                )
+        values = np.column_stack([self.numbers(name) for name in columns])
+        return columns, values[:, 0] if len(columns) == 1 else values
+
+    def account(self) -> dict[str, Any]:
+        """How the file was read, for scripts."""
+        return {
+            "file": self.file.name,
+            "form": self.file.form,
+            "rows": len(self.codes),
+            "notes": [*self.file.notes, *self.typist.notes],
+            "target": self.target,
+            "classes": self.classes,
+            "counts": self.counts,
+            "positive": self.positive,
+        }
+
+    def summary(self) -> dict[str, str | list[str]]:
+        """How the file was read, for people."""
+        account, rows = self.account(), len(self.codes)
+        size = f"{rows:,} rows and {len(self.file.names):,} columns"
+        mark = " and decimal commas" * (self.typist.habits.decimal == "comma")
+        orders = [
+            f"{name!r} has {order} dates (see --dates)" for name, order in self.typist.habits.orders.items()
+        ]
+        if len(self.classes) == 2:
+            events = self.counts[1]
+            classes = (
+                f"the positive class is {listed(self.classes[1:])} ({events:,} rows, {events / rows:.1%}), "
+                f"against {listed(self.classes[:1])} (see --positive)"
+            )
+        else:
+            classes = f"{len(self.classes)} classes, {listed(self.classes)}"
+        return {
+            "Read": [f"{self.file.name}: {size}, {self.file.form}{mark}", *account["notes"], *orders],
+            "Target": f"{self.target!r}: {classes}",
+        }
+
+    def _complete(self, values: pl.Series) -> pl.Series:
+        self._refuse(values.is_null(), values.name, "is missing")
+        return self.kept(values)
+
+    def _refuse(
+        self, flags: pl.Series, name: str, fault: str, cure: str = "mend or remove those rows"
+    ) -> None:
+        if len(rows := (flags & self._has_label).arg_true()):
+            count = f"{len(rows):,} rows, first " if len(rows) > 1 else ""
+            raise InputError(f"column {name!r} {fault} in {count}row {rows[0] + 1:,}; {cure}")
+
+
+def open_labelled(path: Path, reading: ReadOptions, roles: Roles) -> Labelled:
+    with open_table(path, reading, [roles.target or ""]) as file:
+        return Labelled(file, roles)
+
+
+def warn_of_skipped(file: TableFile) -> None:
+    if file.skipped:
+        warn(f"skipped {', '.join(file.skipped[:5])}" + ", and more" * (len(file.skipped) > 5))
+
+
+def as_probability(values: Floats, kind: str) -> Floats:
+    """Log odds or probabilities from `Labelled.scores`, as probabilities."""
+    checked = read_scores(values, kind)
+    if kind == "probability":
+        return checked
+    return odds.to_probability(checked) if checked.ndim == 1 else odds.softmax(checked)
+
+
+def _find_classes(cells: pl.Series, positive: str | None) -> Array:
+    found = read_labels(cells).drop_nulls().unique().sort().to_list()
+    if len(found) < 2:
+        held = f"only {listed(found)}" if found else "no labels"
+        raise InputError(f"column {cells.name!r} holds {held}; the target needs rows of at least two classes")
+    if len(found) > 2 and positive is not None:
+        raise InputError(
+            f"--positive is for two classes, but {cells.name!r} has {len(found)}: {listed(found)}"
+        )
+    if len(found) == 2:
+        event = guess_positive(found) if positive is None else find_label(positive, found)
+        found.sort(key=lambda label: label == event)
+    return np.array(found, dtype=object if isinstance(found[0], str) else None)
+
+
+def _in_class_order(columns: list[str], classes: Array) -> list[str]:
+    """Columns named after the labels, as p_low and p_high are, go by name; otherothers go in sorted order."""
+    if len(columns) == 1 and len(classes) == 2:
+        return columns
+    if len(columns) != len(classes):
+        raise InputError(f"there are {len(classes)} classes ({listed(classes)}); name a column for each")
+    labels, folded = classes.tolist(), [fold(name) for name in columns]
+    words = [fold(str(label)) for label in labels]
+    for prefix, _, suffix in (folded[0].rpartition(word) for word in words if word in folded[0]):
+        if sorted(named := [prefix + word + suffix for word in words]) == sorted(folded):
+            return [columns[folded.index(name)] for name in named]
+    warn(f"the columns {listed(columns)} are taken to be for {listed(sorted(labels))}, in that order")
+    return [columns[sorted(labels).index(label)] for label in labels]

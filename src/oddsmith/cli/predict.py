@@ -1,0 +1,140 @@
+"""`oddsmith predict`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from oddsmith import odds
+from oddsmith.calibration.calibrator import SavedCalibrator
+from oddsmith.cli import console
+from oddsmith.cli.arguments import (
+    AUTOMATIC,
+    NO_SCORES,
+    Data,
+    Json,
+    Names,
+    Output,
+    Reading,
+    Saved,
+    Scores,
+    Threads,
+    find_columns,
+)
+from oddsmith.cli.costs import NO_COSTS, Costs
+from oddsmith.cli.saved import read_saved
+from oddsmith.cli.scoring import Scored, Scorer, beside_kept, needed_columns
+from oddsmith.decision.policy import Policy
+from oddsmith.errors import InputError, listed
+from oddsmith.inputs import Array, Floats, check_number
+from oddsmith.model.model import Model
+from oddsmith.table.files.opening import open_table
+from oddsmith.table.files.writing import check_outputs, write_rows
+
+
+def predict(
+    model: Saved,
+    data: Data,
+    /,
+    *,
+    output: Output = None,
+    keep: Names = None,
+    reasons: int = 0,
+    threads: Threads = None,
+    json: Json = False,
+    costs: Costs = NO_COSTS,
+    scores: Scores = NO_SCORES,
+    reading: Reading = AUTOMATIC,
+) -> None:
+    """Give every row its probability and, with costs, a decision. Rows keep their order.
+
+    ```
+    oddsmith predict risk.odds new.csv --keep id -o out.csv
+    oddsmith predict risk.odds new.csv --false-positive 1 --false-negative 9 --capacity 200 --reasons 3
+    ```
+
+    Args:
+        output: A .csv, .tsv, .json or .parquet file. Without it, CSV goes to standard output.
+        keep: Copy this column to the output, exactly as it is. May be repeated.
+        reasons: Name this many of the columns that moved each row most.
+    """
+    check_outputs([output], [model, data])
+    check_number("--reasons", reasons, 0, whole=True)
+    saved = read_saved(model)
+    if reasons and not isinstance(saved, Model):
+        raise InputError("--reasons needs a model from fit; a calibrator sees only scores")
+    with open_table(data, reading, needed_columns(saved, scores)) as file:
+        scorer = Scorer(saved, file, scores, threads)
+        results = _results(scorer, costs, find_columns(file, keep), reasons)
+        write_rows(results, output, as_json=json)
+    if output is not None:
+        positive = saved.classes[1] if len(saved.classes) == 2 else None
+        meaning = "" if positive is None else f"; the probability is that of {listed([positive])}"
+        done = {"rows": scorer.rows, "output": output, "classes": saved.classes, "positive": positive}
+        console.show(json, done, f"Wrote {scorer.rows:,} rows to {output}{meaning}.")
+
+
+def _results(scorer: Scorer, costs: Costs, kept: list[str], reasons: int) -> Iterator[pl.DataFrame]:
+    saved, decide = scorer.saved, _decider(scorer, costs)
+    for batch in scorer.batches("Predicting", costs.columns):
+        results = [*_probabilities(batch.p, saved.classes), *decide(batch)]
+        if reasons and isinstance(saved, Model):
+            results += _reasons(saved, batch, _policy(saved, costs, batch.amounts), reasons, scorer.threads)
+        yield beside_kept(batch.cells, kept, pl.DataFrame(results))
+
+
+def _probabilities(p: Floats, classes: Array) -> list[pl.Series]:
+    if len(classes) == 2:
+        return [pl.Series("probability", p[:, 1])]
+    return [pl.Series(f"probability_{label}", column) for label, column in zip(classes, p.T, strict=True)]
+
+
+def _policy(saved: Model | SavedCalibrator, costs: Costs, amounts: dict[str, Floats]) -> Policy | None:
+    return costs.policy(
+        len(saved.classes), amounts.__getitem__, saved.policy if isinstance(saved, Model) else None
+    )
+
+
+def _decider(scorer: Scorer, costs: Costs) -> Callable[[Scored], pl.DataFrame]:
+    """With costs a row gets an action, and without them a label."""
+    saved = scorer.saved
+    trial = _policy(saved, costs, dict.fromkeys(costs.columns, np.ones(1)))  # bad costs stop the run at once
+    if trial is None or (costs.given and not costs.need_policy):
+        usual = saved.threshold if isinstance(saved, Model) else 0.5
+        return lambda batch: _labels(
+            batch.p, saved.classes, usual if costs.threshold is None else costs.threshold
+        )
+    if trial.capacity is None:
+        return lambda batch: _actions(_policy(saved, costs, batch.amounts) or trial, batch.p)
+    with console.muted():  # the places are shared out over the whole file, so it is read twice
+        seen = [(batch.p, batch.amounts) for batch in scorer.batches("Ranking", costs.columns)]
+    amounts = {name: np.concatenate([values[name] for _, values in seen]) for name in costs.columns}
+    actions = _actions(_policy(saved, costs, amounts) or trial, np.concatenate([p for p, _ in seen]))
+    return lambda batch: actions.slice(batch.start, len(batch.p))
+
+
+def _labels(p: Floats, classes: Array, threshold: float) -> pl.DataFrame:
+    chosen = odds.classify(p[:, 1], threshold).astype(np.intp) if len(classes) == 2 else p.argmax(axis=1)
+    return pl.DataFrame({"prediction": pl.Series(classes.tolist()).gather(chosen)})
+
+
+def _actions(policy: Policy, p: Floats) -> pl.DataFrame:
+    names = pl.Series([str(name) for name in policy.actions])
+    costs = policy.table(p)["expected_cost"]
+    return pl.DataFrame({"action": names.gather(policy.choose(p)), "expected_cost": costs})
+
+
+def _reasons(
+    model: Model, batch: Scored, policy: Policy | None, count: int, threads: int | None
+) -> list[pl.Series]:
+    """They argue for the action that a row would get if there were room for all."""
+    policy = policy and replace(policy, capacity=None, limited=None)
+    with console.muted():
+        table = model.decide(batch.features, policy, count, n_jobs=threads)
+    kinds = {"reason": pl.String, "effect": pl.Float64}
+    return [
+        pl.Series(name, values.tolist(), kind)
+        for name, values in table.columns.items()
+        if (kind := kinds.get(name.partition("_")[0]))
+    ]

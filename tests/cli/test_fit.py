@@ -1,0 +1,134 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import oddsmith
+
+FIT = "fit --effort fast -o model.odds"
+
+
+def test_fit_says_how_it_read_the_file(run):
+    out = run(f"{FIT} visits.csv --target ' Outcome'").out
+    for part in (
+        "1,200 rows and 6 columns",
+        "commas",
+        "positive class is 'died'",
+        "identifier",
+        "'id'",
+        "model.odds",
+    ):
+        assert part in out
+
+
+def test_the_model_is_the_one_that_python_fits(run, new):
+    table = pl.read_csv("visits.csv")
+    twin = oddsmith.CalibratedBoostingClassifier(effort="fast")
+    twin.fit(table.drop("id", "outcome"), table["outcome"] == "died")
+    loaded = oddsmith.load("risk.odds")
+    assert loaded.classes_.tolist() == ["survived", "died"]
+    np.testing.assert_array_equal(loaded.predict_proba(new), twin.predict_proba(new))
+
+
+def test_any_dialect_gives_the_same_model(run):
+    table = pl.read_csv("visits.csv", schema_overrides={"id": pl.String})
+    Path("german.csv").write_bytes(
+        ("Export\n\n" + table.write_csv(separator=";", decimal_comma=True)).encode("utf-16")
+    )
+    run(f"{FIT} german.csv --target outcome --threads 2")
+    assert run("predict model.odds new.csv").out == run("predict risk.odds new.csv").out
+
+
+def test_the_other_positive_class_gives_the_other_probability(run, new):
+    assert run(f"{FIT} visits.csv --target outcome --positive Survived --json").json["positive"] == "survived"
+    p = run("predict model.odds new.csv").table["probability"]
+    assert (p - (1 - new["risk"])).abs().mean() < 0.08
+
+
+def test_each_guess_about_a_column_has_an_override(run):
+    account = run(
+        f"{FIT} visits.csv --target last --numeric id --categorical age --drop sex,ward --json"
+    ).json
+    assert account["columns"] == {"id": "number", "age": "category", "lactate": "number"}
+    assert list(account["dropped"]) == ["sex", "ward"]
+
+
+def test_a_leak_is_flagged_and_rows_without_labels_are_counted(run, new):
+    blanked = pl.when(pl.int_range(pl.len()) >= 3).then("outcome")
+    new.with_columns(blanked, autopsy=pl.col("outcome") == "died").write_csv("leaky.csv")
+    result = run(f"{FIT} leaky.csv --target outcome --json")
+    assert list(result.json["leaks"]) == ["autopsy"]
+    assert result.json["rows"] == len(new) - 3
+    assert "possible leak: 'autopsy'" in result.err
+    assert "left out 3 of 1,500 rows" in result.err
+
+
+def test_weights_and_prevalence_move_the_mean(run):
+    table = pl.read_csv("visits.csv")
+    table.with_columns(w=1 + 3 * (pl.col("outcome") == "died")).write_csv("weighted.csv")
+    rate = (table["outcome"] == "died").mean()
+    for options, mean in [("--weight w", 4 * rate / (1 + 3 * rate)), ("--drop w --prevalence 0.05", 0.05)]:
+        account = run(f"{FIT} weighted.csv --target outcome {options} --json").json
+        assert "w" not in account["columns"]
+        assert account["prevalence"][1] == pytest.approx(mean)
+
+
+def test_the_report_is_on_held_out_groups(run):
+    rng = np.random.default_rng(0)
+    patients = pl.DataFrame({"patient": range(150), "x": rng.random(150), "y": rng.integers(0, 2, 150)})
+    pl.concat([patients] * 4).with_columns(
+        pl.col("x") + rng.random(600) / 1e6, site=pl.col("patient") % 2
+    ).write_csv("copies.csv")
+    run(f"{FIT} copies.csv --target y --group patient --by site --folds 2 --report report.json")
+    report = json.loads(Path("report.json").read_text())
+    assert report["cohort"]["groups"] == 150
+    assert report["figures"]["auc"]["value"] < 0.65
+    assert len(report["subgroups"]) == 2
+    assert report["command"].startswith("oddsmith fit")
+
+
+def test_more_than_two_classes(run, new):
+    shares = "--prevalence Medical=0.8 --prevalence Surgical=0.1 --prevalence intensive=0.1"
+    run(f"{FIT} visits.csv --target ward {shares}")
+    table = run("predict model.odds new.csv --reasons 1 --keep ward").table
+    p = table.select("probability_Intensive", "probability_Medical", "probability_Surgical").to_numpy()
+    np.testing.assert_allclose(p.sum(axis=1), 1)
+    np.testing.assert_allclose(p.mean(axis=0), [0.1, 0.8, 0.1], atol=0.04)
+    table.write_csv("p.csv")
+    columns = "probability_Surgical,probability_Intensive,probability_Medical"
+    by_name = run(f"evaluate p.csv --target ward --probability {columns} --json").json
+    by_model = run("evaluate new.csv --model model.odds --json").json
+    assert by_name["figures"]["log_loss"] == pytest.approx(by_model["figures"]["log_loss"])
+    run("explain model.odds new.csv -o effects.csv")
+    assert pl.read_csv("effects.csv")["likeliest"].equals(table["prediction"], check_names=False)
+
+
+def test_the_demo_leaves_a_model_and_a_report(run):
+    evaluation = run("demo --json").json["evaluation"]
+    assert evaluation["figures"]["auc"]["value"] > 0.97
+    assert "<svg" in Path("oddsmith-demo/report.html").read_text()
+    assert run("describe oddsmith-demo/biopsies.odds --json").json["positive"] == "malignant"
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "rows", "positive"),
+    [
+        ("Algerian_forest_fires_dataset_UPDATE.csv", "classes", 244, "fire"),
+        ("Raisin_Dataset.xlsx", "Class", 900, "Kecimen"),
+        ("Telco-Customer-Churn.csv", "Churn", 7043, "Yes"),
+        ("adult-test.csv", "last", 16281, ">50K."),
+        ("bank-additional.csv", "y", 4119, "yes"),
+        ("horse-colic.data", "24", 300, 2),
+        ("mammography.csv", "last", 11183, 1),
+        ("occupancy_datatest.txt", "Occupancy", 2665, 1),
+    ],
+)
+def test_published_files_fit_and_predict(run, data_folder, name, target, rows, positive):
+    path = data_folder / "files" / name
+    account = run(f"{FIT} '{path}' --target {target} --json").json
+    assert (account["rows"], account["positive"]) == (rows, positive)
+    p = run(f"predict model.odds '{path}'").table["probability"]
+    assert len(p) == rows
+    assert p.mean() == pytest.approx(account["counts"][1] / rows, abs=0.03)

@@ -1,0 +1,99 @@
+"""A mistake ends in one short message with its cure, and harms no file."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from oddsmith.cli import COMMANDS, fit
+
+FIT = "fit visits.csv -o model.odds --target"
+
+
+@pytest.mark.parametrize(
+    ("command", "cure"),
+    [
+        ("fit visit.csv --target outcome", "did you mean 'visits.csv'?"),
+        ("fit visits.csv", "--target"),
+        (f"{FIT} outcom", "no column 'outcom'; did you mean 'outcome'?"),
+        (f"{FIT} outcome --positive dead", "the labels are 'died', 'survived'"),
+        (f"{FIT} ward --positive Medical", "--positive is for two classes"),
+        (f"{FIT} lactate", "must hold classes"),
+        (f"{FIT} outcome --efort fast", "--effort"),
+        (f"{FIT} outcome --effort fast --effort best", "--effort"),
+        (f"{FIT} outcome --calibration plat", "did you mean 'platt'?"),
+        (f"{FIT} outcome --threads 0", "--threads"),
+        (f"{FIT} outcome --drop age --numeric age", "both --drop and --numeric"),
+        (f"{FIT} outcome --drop age,lactate,ward,sex", "no column is left"),
+        (f"{FIT} outcome --weight ward", "holds no numbers"),
+        (f"{FIT} outcome --time ward", "needs dates or numbers"),
+        (f"{FIT} outcome --group outcome", "no other role"),
+        (f"{FIT} outcome --prevalence rare", "--prevalence 0.05"),
+        (f"{FIT} outcome --sheet one", "does not apply"),
+        (f"{FIT} outcome --report visits.csv", "never overwritten"),
+        ("fit visits.csv --target outcome -o missing/model.odds", "a folder that exists"),
+        ("predict risk.odds new.csv -o risk.odds", "never overwritten"),
+        ("predict risk.odds new.csv -o out.xlsx", r"\.csv"),
+        ("predict new.csv risk.odds", "not an Oddsmith model"),
+        ("predict risk.odds new.csv --keep idd", "did you mean 'id'?"),
+        ("predict risk.odds new.csv --threshold 0.2 --review 1", "either --threshold or costs"),
+        ("predict risk.odds new.csv --false-negative -1", "--false-negative"),
+        ("predict risk.odds new.csv --false-negative ward", "not numbers"),
+        ("predict risk.odds new.csv --score risk", "for calibrators"),
+        ("calibrate new.csv --target outcome", "exactly one of --score"),
+        ("calibrate new.csv --target outcome --probability age", "not a probability in .* row 1;"),
+        ("evaluate new.csv --target outcome --score risk", "calibrate"),
+        ("evaluate new.csv --model risk.odds --target sex", "holds 'F', 'M'; the labels are"),
+        ("explain risk.odds new.csv --row 0", "--row must be"),
+        ("adapt risk.odds -o other.odds", "--prevalence"),
+        ("plan --auc 0.8", "--prevalence"),
+    ],
+)
+def test_a_mistake_gets_its_cure(run, command, cure):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    (message,) = (line for line in run(command, status=2).err.splitlines() if not line.startswith("warning"))
+    assert re.search(cure, message)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_missing_column_is_named(run, new):
+    new.rename({"lactate": "lactat"}).write_csv("renamed.csv")
+    assert (
+        "no column 'lactate', which the model needs; did you mean 'lactat'?"
+        in run("predict risk.odds renamed.csv", 2).err
+    )
+
+
+def test_a_damaged_model_is_refused(run):
+    whole = Path("risk.odds").read_bytes()
+    middle = len(whole) // 2
+    for damaged in (whole[:middle], whole[:middle] + bytes(64) + whole[middle + 64 :]):
+        Path("risk.odds").write_bytes(damaged)
+        assert "damaged" in run("predict risk.odds new.csv", status=2).err
+
+
+def test_a_model_is_replaced_only_by_name(run):
+    Path("visits.odds").write_text("old")
+    assert "-o visits.odds" in run("fit visits.csv --target outcome", status=2).err
+
+
+def test_an_interrupted_fit_leaves_the_old_model(run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fit, "_fitted", interrupt)
+    old = Path("risk.odds").read_bytes()
+    run("fit visits.csv --target outcome -o risk.odds", status=130)
+    assert Path("risk.odds").read_bytes() == old
+
+
+def test_text_from_a_file_cannot_steer_the_terminal(run, new):
+    new.with_columns(pl.col("sex") + "\x1b[2J").write_csv("coloured.csv")
+    run("fit coloured.csv --target outcome --effort fast --drop risk -o model.odds")
+    assert "\x1b" not in run("explain model.odds coloured.csv --row 1").out
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example(run, command):
+    assert run(f"{command} --help").out.count(f"oddsmith {command}") >= 2
