@@ -1,7 +1,8 @@
 """What both boosted classifiers do once fitted: they hand over to their frozen model."""
 
+import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -11,12 +12,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from oddsmith.decision.policy import Policy
+from oddsmith.drift.report import DriftReport
 from oddsmith.errors import InputError
+from oddsmith.export import to_onnx
 from oddsmith.inputs import Array, Floats, check_number
+from oddsmith.model.explanation import Explanation
+from oddsmith.model.margins import AlarmMargin
 from oddsmith.model.model import History, Model
+from oddsmith.model.profiling import Rows, profile_cross_fit, profile_fit
 from oddsmith.results import ResultTable
+from oddsmith.shift.estimation import PrevalenceEstimate
+from oddsmith.shift.refitting import Method
 from oddsmith.storage import PathLike
-from oddsmith.trees.forest import FEATURE
+from oddsmith.training.examples import Examples
 
 
 class BoostedClassifier(ClassifierMixin, BaseEstimator):
@@ -37,9 +46,110 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         """Labels: the positive class where p ≥ threshold, or among more classes the likeliest."""
         return self._model.classify(self.predict_proba(X, offset))
 
+    def explain(self, X: Any, *, calibrated: bool = True, offset: ArrayLike | None = None) -> Explanation:
+        """Each column's exact tree SHAP value (Lundberg et al., 2020) in each row.
+
+        `base + values.sum(axis=1)` is the log odds; or, unless `calibrated`, the trees' own score.
+
+        >>> from oddsmith import GradientBoostingClassifier
+        >>> model = GradientBoostingClassifier().fit([[0, 5], [1, 5], [2, 5], [3, 5]], [0, 0, 1, 1])
+        >>> model.explain([[3, 5]]).reasons(1)["reason_1"].tolist()
+        ['x0 = 3']
+        """
+        return self._model.explain(X, calibrated=calibrated, offset=offset, n_jobs=self.n_jobs)
+
+    def trace(
+        self, X: Any, *, stages: int | None = 30, label: Any = None, offset: ArrayLike | None = None
+    ) -> ResultTable:
+        """One row from the start score, through the trees and the calibration, to its probability.
+
+        The trees are shown in at most `stages` runs, or with None a round at a time. `label` is the class
+        to follow: by default the positive one, or among more classes the likeliest.
+        """
+        return self._model.trace(X, stages=stages, label=label, offset=offset)
+
+    def decide(
+        self, X: Any, policy: Policy | None = None, reasons: int = 3, *, offset: ArrayLike | None = None
+    ) -> ResultTable:
+        """Each row's probability, action and expected cost, and the columns that speak most for the action.
+
+        Without a `policy`, the model's own is used; without that, the one that agrees with `predict`.
+        """
+        return self._model.decide(X, policy, reasons, offset=offset, n_jobs=self.n_jobs)
+
+    def alarm_margin(
+        self,
+        X: Any,
+        level: float | None = None,
+        *,
+        calibrators: Any = None,
+        columns: Sequence[str] | None = None,
+        offset: ArrayLike | None = None,
+    ) -> AlarmMargin:
+        """How far each row is from the alarm p ≥ `level`: in score, and by the least change to one column.
+
+        `calibrators` to compare with are names of methods, or `{name: fitted Calibrator}`. `columns` are
+        those that may change. The level is the saved policy's threshold, or else the model's, unless given.
+        """
+        return self._model.alarm_margin(
+            X, level, calibrators=calibrators, columns=columns, offset=offset, n_jobs=self.n_jobs
+        )
+
+    def with_policy(self, policy: Policy | None) -> Self:
+        """A copy that keeps `policy` for `decide`, also when saved. `predict` keeps to its threshold."""
+        return self._with_model(self._model.with_policy(policy))
+
+    def with_prevalence(
+        self, prevalence: Any = None, X: Any = None, *, offset: ArrayLike | None = None
+    ) -> Self:
+        """A copy for a population that differs only in how common each class is.
+
+        `prevalence` is the positive class's share, a share for each class, or `{label: share}`. Unlabelled
+        rows `X` serve to estimate it if it is not given, and bring a warning if they contradict it.
+        """
+        return self._with_model(self._model.with_prevalence(prevalence, X, offset=offset, n_jobs=self.n_jobs))
+
+    def estimate_prevalence(self, X: Any, *, offset: ArrayLike | None = None) -> PrevalenceEstimate:
+        """The prevalence among unlabelled rows, with an interval; see `shift.estimate_prevalence`."""
+        return self._model.estimate_prevalence(X, offset=offset, n_jobs=self.n_jobs)
+
+    def recalibrate(
+        self,
+        X_new: Any,
+        y_new: ArrayLike,
+        *,
+        method: Method = "auto",
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Self:
+        """A copy with the simplest update that some labelled rows support; see `shift.recalibrate`."""
+        rows = {"sample_weight": sample_weight, "groups": groups, "offset": offset}
+        return self._with_model(
+            self._model.recalibrate(X_new, y_new, method=method, n_jobs=self.n_jobs, **rows)
+        )
+
+    def monitor(
+        self,
+        X_new: Any,
+        y_new: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        false_alarms: float = 0.01,
+        offset: ArrayLike | None = None,
+    ) -> DriftReport:
+        """Drift in columns, in probabilities and, given labels, in calibration; see `drift.monitor`."""
+        return self._model.monitor(
+            X_new, y_new, groups=groups, false_alarms=false_alarms, offset=offset, n_jobs=self.n_jobs
+        )
+
     def save(self, path: PathLike) -> None:
         """Write the model to one file, which `oddsmith.load` opens."""
         self._model.save(path)
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write the whole model as an ONNX graph, which docs/onnx.md describes. Needs the `onnx` extra."""
+        to_onnx(self._model, path)
 
     @classmethod
     def from_model(cls, model: Model) -> Self:
@@ -64,12 +174,7 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the gain of all splits. A pair of columns shares its gain equally."""
-        ensemble = self._model.ensemble
-        sources, forest = ensemble.binning.sources, ensemble.forest
-        by_feature = np.bincount(forest.splits[:, FEATURE], forest.gains, len(sources))
-        by_column = np.zeros(self.n_features_in_)
-        for columns, gain in zip(sources, by_feature, strict=True):
-            by_column[list(columns)] += gain / len(columns)
+        by_column = self._model.column_gains()
         return by_column / (by_column.sum() or 1)
 
     @property
@@ -82,11 +187,31 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         return ResultTable(self._model.history.curve)
 
     @property
+    def policy_(self) -> Policy | None:
+        return self._model.policy
+
+    @property
+    def assumption_(self) -> str:
+        """What `with_prevalence` and `recalibrate` have taken for granted; empty if neither was used."""
+        return self._model.assumption
+
+    @property
     def _model(self) -> Model:
         try:
             return self.model_
         except AttributeError:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first") from None
+
+    def _with_model(self, model: Model) -> Self:
+        other = copy.copy(self)
+        other.model_ = model
+        return other
+
+    def _profile(self, examples: Examples, held_out: tuple[Array, Floats] | None = None) -> None:
+        """Store what `monitor` compares with. `held_out` is some rows' numbers and out-of-fold scores."""
+        rows = Rows(examples.table, examples.labels, examples.weights, examples.groups, examples.offset)
+        model = self.model_
+        self.model_ = profile_cross_fit(model, rows, *held_out) if held_out else profile_fit(model, rows)
 
     def _history(self, estimator: str, rounds: int, curve: dict[str, Array]) -> History:
         # Threads are the affair of the machine that runs a model, and a generator is no fact about it.

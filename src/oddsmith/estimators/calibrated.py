@@ -101,6 +101,7 @@ class CalibratedBoostingClassifier(BoostedClassifier):
             updates=() if self.prevalence is None else (prevalence_update(examples.shares, prevalence),),
             threshold=self.threshold,
         )
+        self._profile(examples, (outcome.tested, outcome.scores))
         return self
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:

@@ -123,6 +123,7 @@ class GradientBoostingClassifier(BoostedClassifier):
             against_rest=examples.outputs > 1 and settings.loss != SOFTMAX,
             needs_offset=offset is not None,
         )
+        self._profile(examples)
         return self
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:

@@ -1,8 +1,9 @@
 """A fitted classifier, frozen: schema, trees, calibration. It needs no scikit-learn."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,25 @@ from numpy.typing import ArrayLike
 
 from oddsmith import odds, storage
 from oddsmith.calibration.record import Calibration
+from oddsmith.decision.policy import Policy
+from oddsmith.drift.report import DriftReport
 from oddsmith.errors import InputError, warn
 from oddsmith.inputs import Array, Floats, as_finite
-from oddsmith.model.ensemble import Ensemble
+from oddsmith.model import deciding, explanation, margins, populations, tracing
+from oddsmith.model.attribution import Attributor
+from oddsmith.model.ensemble import FEW_ROWS, Ensemble
 from oddsmith.model.link import logits_against_rest, to_probabilities
+from oddsmith.model.reference import Reference
+from oddsmith.model.units import UnitScreen
+from oddsmith.results import ResultTable
+from oddsmith.shift.estimation import PrevalenceEstimate
+from oddsmith.shift.refitting import Method
 from oddsmith.shift.update import Update
 from oddsmith.storage import PathLike, require, stored
 from oddsmith.table.files.source import Source
 from oddsmith.table.frame import as_frame
 from oddsmith.table.schema import Schema, Table
+from oddsmith.trees.forest import FEATURE
 
 
 @stored("history")
@@ -54,6 +65,8 @@ class Model:
     updates: tuple[Update, ...] = ()
     threshold: float = 0.5
     source: Source = field(default_factory=Source)
+    policy: Policy | None = None
+    reference: Reference | None = None
 
     def __post_init__(self) -> None:
         kinds = {"schema": Schema, "ensemble": Ensemble, "history": History, "source": Source}
@@ -67,6 +80,12 @@ class Model:
         )
         require(all(update.classes == count for update in self.updates), "updates for these classes")
         require(0 <= self.threshold <= 1, "a threshold from 0 to 1")
+        policy = self.policy
+        require(
+            policy is None or (policy.classes, policy.rows) == (count, None), "a policy for these classes"
+        )
+        if self.reference is not None:
+            self.reference.check_against(self.schema, count)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.schema.columns)} columns, {len(self.ensemble.forest):,} trees"
@@ -92,11 +111,17 @@ class Model:
         self._run(table, offset, n_jobs, unseen, finish)
         return result
 
-    def scores(self, X: Any, offset: ArrayLike | None = None, n_jobs: int | None = None) -> Floats:
+    def scores(
+        self,
+        X: Any,
+        offset: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        unseen: Counter[str] | None = None,
+    ) -> Floats:
         """The trees' sum before calibration: (rows,) for two classes, or else (rows, classes)."""
         table, outputs = self.read(X), len(self.ensemble.start)
         result = np.empty((table.rows, outputs) if outputs > 1 else table.rows)
-        self._run(table, offset, n_jobs, None, result.__setitem__)
+        self._run(table, offset, n_jobs, unseen, result.__setitem__)
         return result
 
     def staged_scores(self, X: Any, offset: ArrayLike | None = None) -> Iterator[Floats]:
@@ -129,6 +154,113 @@ class Model:
             return self.classes[probabilities.argmax(axis=1)]
         return self.classes[odds.classify(probabilities[:, 1], self.threshold).astype(np.intp)]
 
+    # These are described on the estimators, which hand over to them.
+
+    def explain(
+        self, X: Any, *, calibrated: bool = True, offset: ArrayLike | None = None, n_jobs: int | None = None
+    ) -> explanation.Explanation:
+        table = self.read(X)
+        self.scores(table, offset, n_jobs)  # for its warnings
+        return explanation.explain(self, table, self.read_offset(offset, table.rows), calibrated, n_jobs)
+
+    def trace(
+        self, X: Any, *, stages: int | None = 30, label: Any = None, offset: ArrayLike | None = None
+    ) -> ResultTable:
+        return tracing.trace(self, self.read(X), offset, stages, label)
+
+    def decide(
+        self,
+        X: Any,
+        policy: Policy | None = None,
+        reasons: int = 3,
+        *,
+        offset: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        unseen: Counter[str] | None = None,
+    ) -> ResultTable:
+        return deciding.decide(self, self.read(X), policy, reasons, offset, n_jobs, unseen)
+
+    def alarm_margin(
+        self,
+        X: Any,
+        level: float | None = None,
+        *,
+        calibrators: Any = None,
+        columns: Sequence[str] | None = None,
+        offset: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> margins.AlarmMargin:
+        return margins.alarm_margin(self, self.read(X), level, calibrators, columns, offset, n_jobs)
+
+    def with_policy(self, policy: Policy | None) -> "Model":
+        return deciding.with_policy(self, policy)
+
+    def with_prevalence(
+        self,
+        prevalence: Any = None,
+        X: Any = None,
+        *,
+        offset: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> "Model":
+        p = None if X is None else self.predict_proba(X, offset, n_jobs)
+        return populations.with_prevalence(self, prevalence, p)
+
+    def estimate_prevalence(
+        self, X: Any, *, offset: ArrayLike | None = None, n_jobs: int | None = None
+    ) -> PrevalenceEstimate:
+        return populations.estimate_prevalence(self, self.predict_proba(X, offset, n_jobs))
+
+    def recalibrate(
+        self,
+        X_new: Any,
+        y_new: ArrayLike,
+        *,
+        method: Method = "auto",
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> "Model":
+        log_odds = self.decision_function(X_new, offset, n_jobs)
+        return populations.recalibrate(self, log_odds, y_new, method, sample_weight, groups)
+
+    def monitor(
+        self,
+        X_new: Any,
+        y_new: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        false_alarms: float = 0.01,
+        offset: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> DriftReport:
+        table = self.read(X_new)
+        return populations.monitor(
+            self, table, self.predict_proba(table, offset, n_jobs), y_new, groups, false_alarms
+        )
+
+    @property
+    def assumption(self) -> str:
+        """What the updates for other populations take for granted; empty if there are none."""
+        return " ".join(dict.fromkeys(update.assumption for update in self.updates))
+
+    @cached_property
+    def attributor(self) -> Attributor:
+        return Attributor.of(self.ensemble)
+
+    def column_gains(self) -> Floats:
+        """The gain of each column's splits. A pair of columns shares its gain equally."""
+        forest, sources = self.ensemble.forest, self.ensemble.binning.sources
+        by_feature, by_column = (
+            np.bincount(forest.splits[:, FEATURE], forest.gains),
+            np.zeros(len(self.schema.columns)),
+        )
+        for feature in np.flatnonzero(by_feature).tolist():
+            for position in sources[feature]:
+                by_column[position] += by_feature[feature] / len(sources[feature])
+        return by_column
+
     def read(self, X: Any) -> Table:
         return X if isinstance(X, Table) else self.schema.read(as_frame(X))
 
@@ -146,6 +278,8 @@ class Model:
         finish: Callable[[slice, Floats], None],
     ) -> None:
         offsets = self.read_offset(offset, table.rows)
+        if table.rows > FEW_ROWS and self._units:
+            self._units.check(table)
 
         def offset_and_finish(rows: slice, scores: Floats) -> None:
             finish(rows, _by_row(scores, None if offsets is None else offsets[:, rows]))
@@ -155,6 +289,10 @@ class Model:
             warn_of_unseen(found)
         else:
             unseen.update(found)
+
+    @cached_property
+    def _units(self) -> UnitScreen | None:
+        return self.reference and UnitScreen.of(self.schema, self.reference.columns.scales)
 
     def _count_unseen(self, table: Table, unknown_codes: Array) -> Counter[str]:
         binning, columns = self.ensemble.binning, self.schema.columns

@@ -1,0 +1,93 @@
+"""Rows to actions, each with the reasons for it."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith.decision.policy import Policy
+from oddsmith.errors import InputError
+from oddsmith.inputs import Array, Floats, check_number
+from oddsmith.model.explanation import explain
+from oddsmith.results import ResultTable
+from oddsmith.table.schema import Table
+
+if TYPE_CHECKING:
+    from oddsmith.model.model import Model
+
+_EFFECTS_AT_ONCE = 1 << 21
+
+
+def check_policy(policy: Any, classes: int) -> Policy:
+    if not isinstance(policy, Policy):
+        raise InputError(f"policy must be a Policy, as in Policy(false_negative=9); got {policy!r}")
+    if policy.classes != classes:
+        raise InputError(
+            f"the policy is for {policy.classes} classes, but the model has {classes}; "
+            "give costs={action: [its cost in each class]}"
+        )
+    return policy
+
+
+def with_policy(model: "Model", policy: Policy | None) -> "Model":
+    if policy is not None and check_policy(policy, len(model.classes)).rows is not None:
+        raise InputError("this policy has costs for particular rows; pass it to decide, with those rows")
+    return replace(model, policy=policy)
+
+
+def decide(
+    model: "Model",
+    table: Table,
+    policy: Policy | None,
+    reasons: int,
+    offset: ArrayLike | None,
+    n_jobs: int | None,
+    unseen: Counter[str] | None,
+) -> ResultTable:
+    check_number("reasons", reasons, 0, whole=True)
+    policy = (
+        model.policy or _plain_policy(model) if policy is None else check_policy(policy, len(model.classes))
+    )
+    p = model.predict_proba(table, offset, n_jobs, unseen)
+    likeliest = {"likeliest": model.classify(p), "probability": p.max(axis=1)}
+    columns = ({"probability": p[:, 1]} if len(model.classes) == 2 else likeliest) | policy.table(p).columns
+    if reasons:
+        toward = directions(policy, columns["action"])
+        columns |= _reasons(model, table, model.read_offset(offset, table.rows), reasons, toward, n_jobs)
+    return ResultTable(columns)
+
+
+def directions(policy: Policy, actions: Array) -> Array:
+    """1 where a row's action is the one for the highest probabilities, −1 for the lowest, and 0 between.
+
+    Among more than two classes it is always 1, toward the likeliest class.
+    """
+    if policy.classes > 2:
+        return np.ones(len(actions), int)
+    slopes = np.array([np.broadcast_to(high - low, len(actions)) for low, high in policy.cost_table.values()])
+    own = np.select([actions == name for name in policy.actions], list(slopes))
+    return (own == slopes.min(axis=0)).astype(int) - (own == slopes.max(axis=0))
+
+
+def _plain_policy(model: "Model") -> Policy:
+    """The costs under which `decide` agrees with `predict`."""
+    if len(model.classes) == 2:
+        return Policy.at_threshold(model.threshold)
+    errors = dict(zip(model.classes.tolist(), 1 - np.eye(len(model.classes)), strict=True))
+    return Policy(costs=dict(reversed(errors.items())))  # the later action wins a tie
+
+
+def _reasons(
+    model: "Model", table: Table, offsets: Floats | None, count: int, toward: Array, n_jobs: int | None
+) -> dict[str, Array]:
+    """Explain a block of rows at a time, and keep only the reasons."""
+    size, parts = 1 + _EFFECTS_AT_ONCE // (1 + len(model.attributor.used) * len(model.ensemble.start)), []
+    for start in range(0, max(1, table.rows), size):
+        rows = slice(start, start + size)
+        explained = explain(
+            model, table.take(rows), None if offsets is None else offsets[:, rows], True, n_jobs
+        )
+        parts.append(explained.reasons(count, toward[rows]))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}

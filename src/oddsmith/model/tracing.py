@@ -1,0 +1,76 @@
+"""One row's way from the start score to its probability."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith import odds
+from oddsmith.calibration.maps import against_rest
+from oddsmith.errors import InputError, listed, suggest
+from oddsmith.inputs import Floats, check_number
+from oddsmith.model.ensemble import Ensemble
+from oddsmith.model.link import logits_against_rest
+from oddsmith.results import ResultTable
+from oddsmith.table.schema import Table
+from oddsmith.trees.forest import WIDTH
+
+if TYPE_CHECKING:
+    from oddsmith.model.model import Model
+
+
+def trace(
+    model: "Model", table: Table, offset: ArrayLike | None, stages: int | None, label: Any
+) -> ResultTable:
+    if table.rows != 1:
+        raise InputError(f"trace follows one row, but X has {table.rows:,}; pass X[:1], or use explain")
+    model.scores(table, offset)  # for its warnings
+    offsets = model.read_offset(offset, 1)
+    steps = {"start": model.ensemble.start} | ({} if offsets is None else {"offset": offsets[:, 0]})
+    steps |= _increments(model.ensemble, table, stages)
+    names, scores = list(steps), np.cumsum(list(steps.values()), axis=0)
+    path = scores[:, 0] if len(model.classes) == 2 else scores
+    path = logits_against_rest(path) if model.against_rest else path
+    for name, step in [("calibration", model.calibration), *(("update", update) for update in model.updates)]:
+        if step is not None:
+            names.append(f"{name}: {step.method}")
+            path = np.concatenate([path, step.apply(path[-1:])])
+    by_class = np.column_stack([-path, path]) if path.ndim == 1 else against_rest(path)
+    k = _class_number(model.classes.tolist(), label, by_class[-1])
+    return _table(names, by_class[:, k], f"Scores are the log odds of {listed([model.classes[k]])}.")
+
+
+def _increments(ensemble: Ensemble, table: Table, stages: int | None) -> dict[str, Floats]:
+    """What runs of trees add. A run holds whole rounds, in which every class has its turn."""
+    trees, (codes, unknown) = len(ensemble.forest), ensemble.code(table)
+    size = len(ensemble.start) // int(ensemble.forest.trees[:, WIDTH].max(initial=1))
+    if stages is not None:
+        check_number("stages", stages, 1, whole=True)
+        size *= max(1, -(-trees // (size * stages)))
+    increments = {}
+    for first, stop in pairwise([*range(0, trees, size), trees]):
+        name = f"tree {stop}" if stop == first + 1 else f"trees {first + 1}-{stop}"
+        increments[name] = ensemble.part(first, stop).score_codes(codes, 1, unknown)[:, 0]
+    return increments
+
+
+def _class_number(labels: list[Any], label: Any, log_odds: Floats) -> int:
+    if label is None:
+        return 1 if len(labels) == 2 else int(log_odds.argmax())
+    if label not in labels:
+        raise InputError(f"label={label!r} is not a class; {suggest(label, labels)}")
+    return labels.index(label)
+
+
+def _table(names: list[str], scores: Floats, note: str) -> ResultTable:
+    increments, p = np.diff(scores, prepend=scores[0]), odds.to_probability(scores)
+    columns = {
+        "increment": increments,
+        "odds_multiplier": odds.multiplier(increments),
+        "score": scores,
+        "odds": odds.multiplier(scores),
+        "probability": p,
+        "change": np.diff(p, prepend=p[0]),
+    }
+    return ResultTable({"stage": names, **columns}, note)

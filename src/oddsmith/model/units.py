@@ -1,0 +1,77 @@
+"""The check for wrong units on every batch: a compiled screen, so that ordinary batches pay microseconds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numba import types
+
+from oddsmith.bins.numbers import any_layout
+from oddsmith.drift.units import Scales
+from oddsmith.inputs import Array, Floats
+from oddsmith.model.reference import drift_columns
+from oddsmith.runtime.jit import kernel_for
+from oddsmith.table.schema import Schema, Table
+
+_ROWS_READ = 64
+_CLEAR_LEAD = 5  # ordinary values over odd ones, at which a column needs no more reading
+_FACTOR = 4  # a little short of what `Scales.check` takes for other units
+
+
+@dataclass(frozen=True)
+class UnitScreen:
+    schema: Schema
+    scales: Scales
+    positions: Array
+    ordinary: Floats  # (columns, 2): the least and greatest size that raises no doubt
+
+    @classmethod
+    def of(cls, schema: Schema, scales: Scales) -> Self:
+        place = {name: position for position, name in enumerate(schema.names)}
+        low, median, high = 10 ** scales.sizes[:, 1:4].T
+        ordinary = np.column_stack([np.minimum(low, median / _FACTOR), np.maximum(high, median * _FACTOR)])
+        return cls(schema, scales, np.array([place[name] for name in scales.names], np.int64), ordinary)
+
+    def check(self, table: Table) -> None:
+        """Warn of each column that seems to be in other units."""
+        if not len(self.positions):
+            return
+        doubts = np.empty(len(self.positions), np.int64)
+        if doubts := doubts[: _screen(*self._values(table), self.ordinary, doubts)].tolist():
+            names = tuple(self.scales.names[k] for k in doubts)
+            scales = Scales(names, self.scales.sizes[doubts], self.scales.tails[doubts])
+            scales.check(drift_columns(self.schema, table, self.positions[doubts].tolist()))
+
+    def _values(self, table: Table) -> tuple[Array, Array]:
+        """A matrix to screen, and the places of the columns in it."""
+        if table.matrix is not None and not table.sparse:
+            return table.matrix, self.positions
+        rows = slice(None, None, max(1, table.rows // _ROWS_READ))
+        if table.sparse:
+            return table.matrix[rows][:, self.positions].toarray(), np.arange(len(self.positions))
+        values = np.array([table.arrays[position][rows] for position in self.positions.tolist()])
+        return values.T, np.arange(len(values))
+
+
+_REST = (types.Array(types.int64, 1, "C", readonly=True), any_layout(types.float64), types.int64[::1])
+
+
+@kernel_for((any_layout(types.float32), *_REST), (any_layout(types.float64), *_REST))
+def _screen(values: Array, positions: Array, ordinary: Array, doubts: Array) -> int:
+    """List the columns in which odd sizes are about as common as ordinary ones, and return how many."""
+    rows, count = len(values), 0
+    read = min(rows, _ROWS_READ)
+    for column in range(len(positions)):
+        odd, usual = 0, 0
+        for k in range(read):
+            # Striding by a prime scatters the first few reads over the whole batch.
+            size = abs(values[k * 103 % read * rows // read, positions[column]])
+            if ordinary[column, 0] <= size <= ordinary[column, 1]:
+                usual += 1
+            elif size > 0:
+                odd += 1
+            if usual - 2 * odd >= _CLEAR_LEAD:
+                break
+        doubts[count] = column
+        count += 2 * odd > usual
+    return count

@@ -1,0 +1,165 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import expit
+
+from oddsmith import (
+    CalibratedBoostingClassifier,
+    GradientBoostingClassifier,
+    InputError,
+    OddsmithWarning,
+)
+from oddsmith.calibration.maps import Affine, Curve
+from oddsmith.calibration.record import Calibration
+from oddsmith.model.attribution import through
+
+
+def assert_adds_up(explanation, log_odds):
+    np.testing.assert_allclose(explanation.base + explanation.values.sum(axis=1), log_odds, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["none", "platt", "isotonic", "beta", "spline"])
+def test_values_add_up_and_keep_their_signs_under_any_calibration(visits, method):
+    X, y = visits(600, 1)
+    model = CalibratedBoostingClassifier(effort="fast", calibration=method).fit(X, y).with_prevalence(0.05)
+    final, raw = model.explain(X), model.explain(X, calibrated=False)
+    assert_adds_up(final, model.decision_function(X))
+    assert_adds_up(raw, model.model_.scores(X))
+    assert final.columns == list(X) and not final.values[:, -1].any()
+    assert (final.values * raw.values > -1e-12).all()
+
+
+def test_a_linear_calibration_multiplies_the_values(risk, visits):
+    X, _ = visits(50, 2)
+    model = replace(risk.model_, calibration=Calibration(Affine(0.7, 2), "log_odds", "platt"))
+    np.testing.assert_allclose(model.explain(X), 0.7 * model.explain(X, calibrated=False).values, atol=1e-12)
+
+
+def test_effects_that_cancel_across_a_step_stay_within_the_step():
+    step = Curve(np.array([0, 1e-6]), np.array([-1.0, 1.0]))
+    effects = through(step.apply, np.zeros(1), np.array([[2.0, -2 + 1e-6]]))
+    assert effects.sum() == pytest.approx(2) and np.abs(effects).max() <= 2 + 1e-6
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GradientBoostingClassifier(n_estimators=20),
+        GradientBoostingClassifier(n_estimators=20, multiclass="ovr"),
+        *(CalibratedBoostingClassifier(effort="fast", calibration=m) for m in ("matrix", "isotonic")),
+    ],
+)
+def test_values_add_up_among_three_classes(three_classes, model):
+    X, y = three_classes(600, 0)
+    explanation = model.fit(X, y).explain(X)
+    assert explanation.values.shape == (600, 4, 3)
+    assert_adds_up(explanation, model.model_.decision_function(X))
+    assert explanation.importance["column"][-1] == "x3"
+    assert model.decide([[0, 4, 0, 0]], reasons=1)["reason_1"].tolist() == ["x1 = 4"]
+    assert repr(explanation.row(0)).count("p('") == 1
+
+
+def test_an_offset_is_part_of_the_base(visits):
+    X, y = visits(600, 3)
+    offset = np.random.default_rng(0).normal(size=600)
+    model = CalibratedBoostingClassifier(effort="fast", calibration="beta").fit(X, y, offset=offset)
+    assert_adds_up(model.explain(X, offset=offset), model.decision_function(X, offset))
+    assert np.ptp(model.explain(X, offset=offset, calibrated=False).base - offset) < 1e-12
+    assert model.trace(X[:1], offset=offset[:1])["stage"][1] == "offset"
+    with pytest.raises(InputError, match="offset"):
+        model.explain(X)
+
+
+def test_the_base_is_the_mean_training_score(visits):
+    X, y = visits(3000, 4)
+    model = GradientBoostingClassifier(n_estimators=30).fit(X, y)
+    assert model.explain(X[:1]).base[0] == pytest.approx(model.decision_function(X).mean(), abs=2e-3)
+
+
+def test_a_value_that_training_never_met_has_no_effect(risk, visits):
+    X = visits(20, 5)[0].assign(ward="z", rate=np.nan)
+    with pytest.warns(OddsmithWarning, match="'ward'"):
+        explanation, log_odds = risk.explain(X), risk.decision_function(X)
+    assert_adds_up(explanation, log_odds)
+    assert np.abs(explanation.values[:, 1:3]).max() < 1e-12
+    assert {"(new)", "missing"} <= set(explanation.row(0)["value"])
+
+
+def test_sparse_rows_get_the_values_of_dense_ones_for_the_used_columns_only():
+    X = sparse.random_array((500, 3000), density=0.02, rng=0, format="csr")
+    model = GradientBoostingClassifier(n_estimators=10).fit(X, X[:, :20].sum(axis=1) > 0)
+    explanation, dense = model.explain(X), model.explain(X.toarray())
+    assert explanation.effects.shape[1] <= 70
+    np.testing.assert_array_equal(explanation.values, dense.values)
+    assert list(explanation.reasons()) == list(dense.reasons())
+
+
+def test_values_do_not_depend_on_the_batch(risk, visits):
+    X, _ = visits(1200, 6)
+    np.testing.assert_array_equal(risk.explain(X).values[1100:1103], risk.explain(X[1100:1103]).values)
+    assert risk.explain(X[:0]).values.shape == (0, 6)
+
+
+def test_a_model_without_trees_has_no_reasons(visits):
+    X, y = visits(50, 0)
+    model = GradientBoostingClassifier(n_estimators=0).fit(X, y)
+    assert_adds_up(model.explain(X), model.decision_function(X))
+    assert set(model.decide(X)["reason_1"]) == {""}
+    assert len(model.trace(X[:1])) == 1 and np.isinf(model.alarm_margin(X).rows["size"]).all()
+
+
+def test_a_row_is_shown_in_its_own_values(risk, visits):
+    X, _ = visits(1, 7)
+    shown = {row["column"]: row["value"] for row in risk.explain(X).row(0)}
+    assert (shown["age"], shown["ward"]) == (str(X.age[0]), X.ward[0])
+    assert shown["seen"] == str(X.seen[0].date())
+    assert f"{risk.predict_proba(X)[0, 1]:.4g}" in repr(risk.explain(X))
+
+
+def test_a_trace_follows_the_staged_predictions(visits):
+    X, y = visits(500, 8)
+    model = GradientBoostingClassifier(n_estimators=40).fit(X, y)
+    trace = model.trace(X[:1], stages=None)
+    p = [np.mean(y == "died"), *(p[0, 1] for p in model.staged_predict_proba(X[:1]))]
+    np.testing.assert_allclose(trace["probability"], p)
+    np.testing.assert_allclose(trace["change"][1:], np.diff(p), atol=1e-12)
+    np.testing.assert_allclose(trace["odds"][1:], trace["odds"][:-1] * trace["odds_multiplier"][1:])
+    np.testing.assert_allclose(expit(trace["score"][0] + trace["increment"].cumsum()), p)
+    assert model.trace(X[:1], stages=3)["stage"].tolist() == [
+        "start",
+        "trees 1-14",
+        "trees 15-28",
+        "trees 29-40",
+    ]
+
+
+def test_a_trace_ends_with_the_calibration_and_the_updates(risk, visits):
+    X, model = visits(1, 9)[0], risk.with_prevalence(0.02)
+    trace = model.trace(X)
+    assert trace["stage"][-2:].tolist() == [f"calibration: {risk.calibration_.method}", "update: prevalence"]
+    np.testing.assert_allclose(trace["probability"][-2:], [m.predict_proba(X)[0, 1] for m in (risk, model)])
+    np.testing.assert_allclose(model.trace(X, label="alive")["probability"], 1 - trace["probability"])
+
+
+@pytest.mark.parametrize("multiclass", ["multinomial", "ovr"])
+def test_a_trace_follows_one_of_three_classes(three_classes, multiclass):
+    X, y = three_classes(300, 0)
+    model = GradientBoostingClassifier(n_estimators=5, multiclass=multiclass).fit(X, y)
+    staged = np.array([p[0] for p in model.staged_predict_proba(X[:1])])
+    np.testing.assert_allclose(model.trace(X[:1], label="bee")["probability"][1:], staged[:, 1])
+    assert model.trace(X[:1])["probability"][-1] == pytest.approx(staged[-1].max())
+
+
+def test_mistakes_are_named(risk, visits):
+    X, _ = visits(3, 0)
+    for call, words in [
+        (lambda: risk.trace(X), "one row"),
+        (lambda: risk.trace(X[:1], label="deid"), "did you mean 'died'"),
+        (lambda: risk.trace(X[:1], stages=0), "stages"),
+        (lambda: risk.explain(X).row(3), "at most 2"),
+        (lambda: risk.explain(X).reasons(toward=[1, 1]), "toward"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            call()
