@@ -18,6 +18,13 @@ class ModelFileError(InputError):
     """A saved model is damaged, is not a model, or comes from a newer release."""
 
 
+class MissingExtraError(ImportError):
+    """A feature needs packages that are installed only on request."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(f'{feature} needs the {extra} extra; run: pip install "oddsmith[{extra}]"')
+
+
 class OddsmithWarning(UserWarning):
     """The result stands, but rests on something that the user should know."""
 

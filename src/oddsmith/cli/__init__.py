@@ -8,7 +8,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import oddsmith
 from oddsmith.cli import console
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, MissingExtraError
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
@@ -22,6 +22,7 @@ COMMANDS = {
     "adapt": "Carry a model over to another population.",
     "monitor": "Check whether new rows still look like the model's own.",
     "plan": "Work out how many rows or candidates a study needs.",
+    "export": "Write a model as ONNX, to run it without Python.",
     "describe": "Tell what a saved model or calibrator is.",
 }
 
@@ -52,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
         return PIPE_CLOSED
-    except (InputError, CycloptsError, OSError) as error:
+    except (InputError, MissingExtraError, CycloptsError, OSError) as error:
         console.complain("error", str(error))
     except MemoryError:
         console.complain("error", "out of memory; use fewer rows or columns")

@@ -1,0 +1,45 @@
+"""`oddsmith export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from oddsmith.cli import console
+from oddsmith.cli.arguments import Json, Saved
+from oddsmith.cli.saved import read_model
+from oddsmith.errors import listed
+from oddsmith.export import to_onnx
+from oddsmith.export.interface import Interface
+from oddsmith.table.files.writing import check_outputs
+
+
+def export(model: Saved, /, *, output: Annotated[Path, Parameter(alias="-o")], json: Json = False) -> None:
+    """Write a whole model as one ONNX file, which runs without Python.
+
+    ```
+    oddsmith export risk.odds -o risk.onnx
+    ```
+
+    Args:
+        output: Where to write the ONNX file.
+    """
+    check_outputs([output], [model])
+    saved = read_model(model)
+    to_onnx(saved, output)
+    interface = Interface.of(saved)
+    names: dict[str, list[str]] = {}
+    for wanted in interface.inputs:
+        names.setdefault(wanted.meaning, []).append(wanted.name)
+    data = {
+        "inputs": {wanted.name: wanted.meaning for wanted in interface.inputs},
+        "outputs": [interface.probabilities, interface.label],
+        "classes": saved.classes,
+        "output": output,
+    }
+    told = {
+        "Inputs": [f"{listed(alike)}: {meaning}" for meaning, alike in names.items()],
+        "Outputs": f"{interface.probabilities!r} of {listed(saved.classes)}, and {interface.label!r}",
+        "Saved": str(output),
+    }
+    console.show(json, data, console.facts(told))
