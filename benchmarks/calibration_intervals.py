@@ -16,7 +16,7 @@ RUNS, SLOPE = 4000, 0.7
 DESIGNS = {
     "200 rows": {"rows": 200},
     "2,000 rows": {"rows": 2000},
-    "2,000 rows, 3% events": {"rows": 2000, "intercept": -4.5},
+    "2,000 rows, rare events": {"rows": 2000, "intercept": -4.5},
     "1,000 rows, lognormal weights": {"rows": 1000, "spread": 0.75},
     "200 groups of 5": {"rows": 1000, "size": 5},
     "40 groups of 25": {"rows": 1000, "size": 25},

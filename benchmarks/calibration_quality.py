@@ -2,12 +2,13 @@
 
     python benchmarks/calibration_quality.py CACHE_FOLDER [all|tuning|held_out]
 
-The folder comes from calibration_scores.py. Every third table is held out from all tuning. The peers'
+The folder comes from calibration_scores.py. Every third table is held out from tuning. The peers'
 losses are cached in the folder too. Probabilities are clipped at 1e-15 for everyone.
 """
 
 import sys
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from oddsmith import Calibrator
 
 MODELS = ("svm", "forest", "bayes", "network", "lightgbm")
 DRAWS = {200: 2, 1000: 2, 3000: 1, 10_000: 1}  # calibration rows: disjoint draws of that size
+LABELLINGS = 5  # of each case, when measuring harm
 KEYS = ["table", "model", "rows", "draw"]
 PEERS = ["sigmoid", "isotonic", "temperature", "probcal"]
 
@@ -116,7 +118,7 @@ def compare(cache, tables):
 def harm(cache, tables):
     """The rise in expected loss where labels are drawn from the probabilities, which so are calibrated."""
     rng, rows = np.random.default_rng(0), []
-    for key, p, _, fit, test in cases(cache, tables):
+    for (key, p, _, fit, test), _ in product(cases(cache, tables), range(LABELLINGS)):
         if key[1] in ("forest", "network", "lightgbm"):
             y = (p.cumsum(axis=1)[:, :-1] < rng.random((len(p), 1))).sum(axis=1)
             if len(set(y[fit])) == p.shape[1]:

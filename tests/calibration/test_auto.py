@@ -27,6 +27,14 @@ def test_calibrated_input_is_left_alone():
     assert chosen("log_odds", lambda s: s).count("none") >= 37
 
 
+def test_a_forests_zeros_are_doubted_as_far_as_they_were_wrong():
+    p = np.repeat([0, 0.5], 500)
+    y = np.arange(1000) % 2 * (p > 0)
+    assert 0 < Calibrator("probability").fit(p, y).predict_proba([0])[0, 1] < 1e-3
+    y[:10] = 1
+    assert Calibrator("probability").fit(p, y).predict_proba([0])[0, 1] == pytest.approx(0.02, rel=0.15)
+
+
 def test_the_simplest_sufficient_method_is_preferred():
     assert chosen("log_odds", lambda s: 2 * s).count("temperature") >= 28
     assert chosen("log_odds", lambda s: 2 * s + 2).count("platt") >= 34

@@ -21,6 +21,7 @@ from oddsmith.inputs import Array, Floats, check_choice
 from oddsmith.splits import group_codes, time_ranks
 
 METHODS = ("auto", "none", "platt", "temperature", "isotonic", "beta", "spline", "venn_abers", "matrix")
+_DOUBT = 0.1  # of an event, added among the zeros: not the usual half, since many zeros are true ones
 _SMOOTH_FITS: dict[str, Callable[[Sample, bool], BinaryMap]] = {
     "platt": fit_platt,
     "temperature": fit_temperature,
@@ -103,7 +104,7 @@ def _limits(p: Floats, labels: Array) -> tuple[float, float]:
 def _log_doubt(p: Floats, happened: Array) -> float:
     """A zero means how often the zeros came true, but at most half of the least other probability."""
     zero = p == 0
-    rate = (np.count_nonzero(zero & happened) + 0.5) / (np.count_nonzero(zero) + 1)
+    rate = (np.count_nonzero(zero & happened) + _DOUBT) / (np.count_nonzero(zero) + 1)
     return min(math.log(rate), math.log(p.min(where=~zero, initial=1.0)) - math.log(2), math.log(0.1))
 
 
