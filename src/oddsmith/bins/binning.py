@@ -1,4 +1,4 @@
-"""The frozen way from a table to byte codes: numeric features first, then those made from categories."""
+"""The frozen way from a table to byte codes: features from numbers, from categories, then contrasts."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.bins.codes import UNKNOWN
+from oddsmith.bins.contrasts import Contrasts, differences
 from oddsmith.bins.numbers import NumberBins, code_block
 from oddsmith.inputs import Array
 from oddsmith.storage import require, stored
@@ -50,14 +51,16 @@ def pair_keys(first: Array, second: Array) -> Array:
 class Binning:
     numbers: NumberBins
     encodings: tuple[Encoding, ...]
+    contrasts: Contrasts
 
     def __post_init__(self) -> None:
-        require(isinstance(self.numbers, NumberBins), "bins for numbers")
+        require(isinstance(self.numbers, NumberBins) and isinstance(self.contrasts, Contrasts), "bins")
         require(all(isinstance(encoding, Encoding) for encoding in self.encodings), "encodings")
 
     def check_against(self, schema: Schema) -> None:
         numeric = [position for position, column in enumerate(schema.columns) if column.kind != CATEGORY]
         require(self.numbers.columns.tolist() == numeric, "bins for each numeric column")
+        require(np.isin(self.contrasts.pairs, numeric).all(), "differences of numeric columns")
         for encoding in self.encodings:
             columns = [schema.columns[position] for position in encoding.columns]
             require(
@@ -70,7 +73,8 @@ class Binning:
     def sources(self) -> list[tuple[int, ...]]:
         """The columns that each feature is made from."""
         encoded = [encoding.columns for encoding in self.encodings for _ in encoding.codes]
-        return [(position,) for position in self.numbers.columns.tolist()] + encoded
+        paired = [tuple(pair) for pair in self.contrasts.pairs.tolist()]
+        return [(position,) for position in self.numbers.columns.tolist()] + encoded + paired
 
     def write(self, table: Table, codes: Array) -> bool:
         """Write a dense table's codes into the first rows of `codes`. Tell whether any is unknown."""
@@ -86,6 +90,9 @@ class Binning:
             for position in strangers.keys() & encoding.columns:  # a pair is unknown if either half is
                 lines[:, strangers[position]] = UNKNOWN
             feature += len(lines)
+        if len(self.contrasts.pairs):
+            values = differences(table, self.contrasts.pairs, self.contrasts.factors)
+            unknown += write_numbers(self.contrasts.bins, values, codes[feature:], 0)
         return bool(unknown or strangers)
 
 

@@ -28,8 +28,10 @@ class Plan:
     rates_from: int = 5  # categories
     frequency_from: int = 16
     smoothing: float = 5.0  # rows' worth of the base rate in every class rate
-    pairs: int = 0
-    ordered: bool = False
+    in_order: bool = False  # whether random blocks, like blocks of time, see only those before them
+    paired_columns: int = 0  # the category columns with most levels, whose pairs get class rates
+    most_pairs: int = 0  # counting each class's rate
+    contrasts: int = 0
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,8 @@ class Encoder:
         )
 
     @property
-    def is_identifier(self) -> bool:
-        """Whether nearly every row has a value of its own, from which nothing can be learnt."""
-        return bool(np.count_nonzero(self.sizes == 1) > 0.95 * len(self.entries))
+    def levels(self) -> int:
+        return int(np.count_nonzero(self.sizes))
 
     @property
     def bins(self) -> list[int]:
@@ -136,7 +137,7 @@ class Encoder:
         return Encoding(self.columns, self.keys, codes)
 
     def _code(self, sums: list[tuple[Floats, Floats]]) -> list[Array]:
-        """Rate and frequency codes, from (a category's sum, the sum over all) of weights and of each event."""
+        """Rate and frequency codes, from (an entry's sum, the whole sum) of weights and of each event."""
         (weight, all_weight), *events = sums
         features = []
         for event, all_events in events:

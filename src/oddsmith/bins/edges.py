@@ -18,8 +18,8 @@ _LARGEST = float(np.finfo(np.float64).max)
 
 def spread_rows(rows: int, most: int) -> Array | slice:
     """Up to `most` rows, one drawn from each stretch of the table. A fixed stride could follow a cycle."""
-    if rows <= most:
-        return slice(None)
+    if rows <= most or not most:
+        return slice(most)
     ends = np.arange(most + 1) * rows // most
     return ends[:-1] + (derive_all(0, np.arange(most)) >> 1).astype(np.int64) % np.diff(ends)
 

@@ -16,7 +16,7 @@ from oddsmith.runtime.threads import Pool, meeting_point
 from oddsmith.trees import forest
 from oddsmith.trees.forest import Forest, Packed
 from oddsmith.trees.grow import make_grower
-from oddsmith.trees.layout import Columns, Layout, Rows, arrange_columns
+from oddsmith.trees.layout import Columns, Features, Layout, arrange_columns, arrange_rows, make_layout
 from oddsmith.trees.partition import column_for
 from oddsmith.trees.records import SPLIT
 from oddsmith.trees.route import scratch_for_leaves
@@ -32,11 +32,18 @@ class Problem:
     """The rows that an ensemble learns from and is measured on."""
 
     codes: Codes
-    layout: Layout
-    rows: Rows
+    features: Features
     labels: Array
     weights: Array  # positive to train on, negative if held out, zero to ignore
     start: Floats  # (outputs, 1) or (outputs, rows)
+
+    def padded(self) -> tuple[Array, Array, Floats]:
+        """Fresh labels, weights and scores, as long as the codes."""
+        rows, length = len(self.labels), self.codes.shape[1]
+        labels, weights = aligned(length, np.int32), aligned(length, np.float32)
+        scores = aligned((len(self.start), length), np.float64)
+        labels[:rows], weights[:rows], scores[:, :rows] = self.labels, self.weights, self.start
+        return labels, weights, scores
 
 
 class Booster:
@@ -44,20 +51,22 @@ class Booster:
 
     def __init__(self, problem: Problem, settings: Settings, pool: Pool) -> None:
         self._problem, self._pool, self.rounds = problem, pool, 0
+        self._layout = make_layout(problem.features, problem.codes)
+        self._rows = arrange_rows(problem.codes, self._layout, pool)
         training_rows = int(np.count_nonzero(problem.weights > 0))
         self._task = settings.task(training_rows)
-        self._rules = settings.rules(training_rows, problem.layout.features)
+        self._rules = settings.rules(training_rows, self._layout.features)
         self._leaves, self._outputs = int(self._rules["max_leaves"]), len(problem.start)
         self._width = self._outputs if settings.shared_trees else 1
         self.trees_a_round = self._outputs // self._width
-        self._size = len(problem.rows.cells) or problem.codes.shape[0] * problem.codes.shape[1]
+        self._size = len(self._rows.cells) or self._layout.features * problem.codes.shape[1]
         threads = max(1, min(pool.size, self._size // _CODES_A_THREAD, problem.codes.shape[1] // BLOCK))
         self._columns = arrange_columns(problem.codes, self._leaves - 1)
         self._shards = _make_shards(problem, threads)
-        histogram_bytes = 8 * int(problem.layout.panel_start[-1])
+        histogram_bytes = 8 * int(self._layout.panel_start[-1])
         slots = min(self._leaves, _HISTOGRAM_BYTES // histogram_bytes)
         self._growers = [make_grower(self._rules, 2 * self._leaves, slots) for _ in range(threads)]
-        self._board = _make_board(problem.layout, threads, slots, self._leaves, self._width)
+        self._board = _make_board(self._layout, threads, slots, self._leaves, self._width)
         self._weight = np.array([np.maximum(sign * problem.weights, 0).sum(dtype=float) for sign in (1, -1)])
         self._parts: list[tuple[Array, Array, Array, Array]] = []
         self._report = np.zeros((threads, GRADIENT_SIZES + self._outputs), np.int64)
@@ -70,10 +79,12 @@ class Booster:
         return self._shards[0].scores[:, : len(self._problem.labels)].T
 
     @property
+    def held_out_weight(self) -> float:
+        return float(self._weight[1])
+
+    @property
     def rounds_a_call(self) -> int:
-        work = (
-            self._size + 4 * self._leaves * int(self._problem.layout.panel_start[-1])
-        ) * self.trees_a_round
+        work = (self._size + 4 * self._leaves * int(self._layout.panel_start[-1])) * self.trees_a_round
         return max(1, _CODES_A_CALL // work)
 
     def forest(self, rounds: int | None = None) -> Forest:
@@ -96,13 +107,12 @@ class Booster:
             self._run(min(self.rounds_a_call, rounds - done))
 
     def _run(self, rounds: int) -> None:
-        problem = self._problem
         reports = np.tile(self._report, (rounds + 1, 1, 1))
         members = [self._make_member(rank, rounds * self.trees_a_round) for rank in range(len(self._shards))]
         run = partial(boost, self.rounds, reports, self._task)
         self._pool.together(
             [
-                partial(run, shard, problem.rows, self._columns, problem.layout, grower, self._board, member)
+                partial(run, shard, self._rows, self._columns, self._layout, grower, self._board, member)
                 for shard, grower, member in zip(self._shards, self._growers, members, strict=True)
             ]
         )
@@ -121,16 +131,14 @@ class Booster:
             np.zeros((count * self._leaves, forest.FIELDS), np.int32),
             np.zeros(count * self._leaves * self._width + forest.OVERREAD, np.float32),
         )
-        offers = np.full(self._problem.layout.lanes.shape[1], BARRED, np.int32)
+        offers = np.full(self._layout.lanes.shape[1], BARRED, np.int32)
         gains = np.zeros(count * self._leaves, np.float32)
         return Member(rank, offers, np.zeros(self._outputs, np.int64), grown, gains)
 
 
 def _make_shards(problem: Problem, count: int) -> list[Shard]:
-    rows, padded, outputs = len(problem.labels), problem.codes.shape[1], len(problem.start)
-    labels, weights = aligned(padded, np.int32), aligned(padded, np.float32)
-    scores, residuals = aligned((outputs, padded), np.float64), aligned((outputs, padded), np.float32)
-    labels[:rows], weights[:rows], scores[:, :rows] = problem.labels, problem.weights, problem.start
+    labels, weights, scores = problem.padded()
+    padded, residuals = len(labels), aligned(scores.shape, np.float32)
     state = labels, weights, scores, residuals, aligned(padded, np.int64), aligned((2, padded), np.uint32)
     ends = [padded // BLOCK * k // count * BLOCK for k in range(count + 1)]
     return [Shard(ends[k], ends[k + 1], 0, *state, scratch_for_leaves()) for k in range(count)]

@@ -24,6 +24,8 @@ class Settings:
     by_gradient: bool = False
     feature_share: float = 1.0
     random_thresholds: bool = False
+    threshold_noise: float = 0.0
+    feature_noise: float = 0.0
     shared_trees: bool = False
     seed: int = 0
 
@@ -43,6 +45,8 @@ class Settings:
             learning_rate=self.learning_rate,
             coupling=2 if self.loss == SOFTMAX else 1,
             features_a_node=max(1, round(self.feature_share * features)),
+            threshold_noise=self.threshold_noise,
+            feature_noise=self.feature_noise,
             random_thresholds=self.random_thresholds,
         )
 

@@ -226,7 +226,9 @@ def _examine(
                     other = board.histograms[thread - threads] if by_rows else sibling
                     combine(histogram, other, 1 if by_rows else -1, low, high)
             for searched in range(panel, stop if splittable else panel):
-                search(proposal, node, histogram, offers, layout, searched, rules.l2 * grower.tally.scale)
+                search(
+                    proposal, node, histogram, offers, layout, searched, rules.l2 * grower.tally.scale, rules
+                )
             panel = stop
         if by_rows or side == count - 1:
             meet(board.meeting, threads)

@@ -6,6 +6,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from oddsmith.boosting.stopping import Progress, Watch
+from oddsmith.calibration.calibrator import warn_of_notes
 from oddsmith.calibration.fitting import check_method
 from oddsmith.calibration.record import Calibration
 from oddsmith.errors import InputError
@@ -15,7 +16,7 @@ from oddsmith.model.link import to_probabilities
 from oddsmith.model.model import Model
 from oddsmith.runtime.threads import Pool, thread_count
 from oddsmith.shift.prevalence import as_shares, prevalence_update
-from oddsmith.training.calibrated import fit_calibrated
+from oddsmith.training.calibrated import fit_calibrated, with_copies_together
 from oddsmith.training.constraints import Constraints
 from oddsmith.training.examples import class_factors, gather, with_validation
 from oddsmith.training.recipe import EFFORTS, choose_recipe
@@ -70,13 +71,14 @@ class CalibratedBoostingClassifier(BoostedClassifier):
         validation: tuple[Any, ...] | None = None,
         progress: Callable[[Progress], object] | None = None,
     ) -> Self:
-        """Rows of one of `groups` never straddle an inner split; with `time`, none learns from a later one."""
+        """No group straddles an inner split; with `time`, none learns from a later one."""
         self._check_common(y, progress)
         check_choice("effort", self.effort, EFFORTS)
         check_method("log_odds", self.calibration)
         check_number("threshold", self.threshold, 0, 1)
         watch, seed = Watch(self.time_limit, progress), self._seed()
         examples = with_validation(gather(X, y, sample_weight, groups, time, offset), validation)
+        examples = with_copies_together(examples)
         classes = len(examples.classes)
         if classes > 2 and self.threshold != 0.5:
             raise InputError(f"threshold needs two classes, but y has {classes}; use a Policy with costs")
@@ -90,6 +92,7 @@ class CalibratedBoostingClassifier(BoostedClassifier):
                 examples, class_factors(self.class_weight, examples), constraints, recipe.plan, pool
             )
             outcome = fit_calibrated(shop, recipe, self.calibration, seed, watch)
+        warn_of_notes(outcome.calibration, self.calibration)
         self.model_ = Model(
             examples.schema,
             outcome.ensemble,

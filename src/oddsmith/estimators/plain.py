@@ -128,7 +128,10 @@ class GradientBoostingClassifier(BoostedClassifier):
 
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The scores: log odds (logits, among more classes), or half of them for the exponential loss."""
-        return self._model.scores(X, offset, self.n_jobs) * self._score_unit
+        model = self._model
+        return (model.decision_function if model.updates else model.scores)(
+            X, offset, self.n_jobs
+        ) * self._score_unit
 
     def staged_decision_function(self, X: Any, offset: ArrayLike | None = None) -> Iterator[Floats]:
         """`decision_function` after each round."""

@@ -59,8 +59,12 @@ class Column:
             return cls(name, NUMBER, int(np.median(values)))
         return cls(name)
 
+    def is_identifier(self, rows: int) -> bool:
+        """Whether nearly every training row has a category of its own, from which nothing can be learnt."""
+        return len(self.categories) > max(0.97 * rows, 20)
+
     def read(self, raw: RawColumn) -> Array:
-        """Floats, with dates in nanoseconds from the origin; or ids, -1 if missing and past the end if new."""
+        """Floats, with dates in nanoseconds from the origin; or ids: -1 if missing, past the end if new."""
         if self.kind == CATEGORY:
             levels = as_levels(raw)
             ids = [self._ids.get(level_name(value), len(self.categories)) for value in levels.values]

@@ -31,7 +31,9 @@ class Constraints:
 
     def by_feature(self, sources: list[tuple[int, ...]]) -> tuple[Array, Array]:
         first, last = (np.array([columns[end] for columns in sources], np.intp) for end in (0, -1))
-        return self.direction[first], self.sets[first] & self.sets[last]
+        # A difference would let a constrained column act against its direction.
+        free = (first == last) | ((self.direction[first] == 0) & (self.direction[last] == 0))
+        return self.direction[first], np.where(free, self.sets[first] & self.sets[last], 0)
 
 
 def _position(schema: Schema, column: Any, option: str) -> int:

@@ -15,6 +15,7 @@ from oddsmith.splits import Fold
 from oddsmith.trees.forest import Forest
 
 _LEAST_ROUNDS = 8
+_CLOSE = 3e-4  # a loss within this share of the least is as good
 
 
 @dataclass(frozen=True)
@@ -23,46 +24,63 @@ class Member:
     settings: Settings
     most_rounds: int
     overrun: float  # the mean of fold models overfits later than any one of them, so run this much longer
+    paired: bool = False  # whether it sees the features made from pairs of columns
 
 
 @dataclass(frozen=True)
 class Fitted:
-    forests: list[Forest]  # one a fold
-    held_out: Floats  # (rows, outputs): what its trees add to the rows of each fold's test set, in turn
+    forests: list[Forest]  # one a problem
+    held_out: Floats  # (rows, outputs): what the trees add to the rows of each fold's test set, in turn
     losses: Floats  # (rounds + 1, 2): training and held-out
 
 
 def fit_member(
-    member: Member,
-    problems: Sequence[Problem],
-    folds: Sequence[Fold],
-    pool: Pool,
-    watch: Watch,
-    span: tuple[float, float],
+    member: Member, problems: Sequence[Problem], folds: Sequence[Fold], pool: Pool, watch: Watch
 ) -> Fitted:
-    """`span` is this member's part of the whole fit, for progress and for the time limit."""
-    # Small folds each get a thread, which needs no meetings; a lone fold is shared by all threads.
-    across, within = (pool, Pool(1)) if len(folds) >= pool.size and len(folds) > 1 else (Pool(1), pool)
-    seeds = [replace(member.settings, seed=member.settings.seed + k) for k in range(len(folds))]
-    boosters = [Booster(problem, settings, within) for problem, settings in zip(problems, seeds, strict=True)]
-    sizes, since = (
-        [np.abs(problem.weights[fold.test]).sum() for problem, fold in zip(problems, folds, strict=True)],
-        watch.spent(),
+    """Problems past the last fold have no held-out rows; they get as many rounds as the folds did."""
+    share = len(folds) / len(problems)
+    fitted = _fit_folds(member, problems[: len(folds)], folds, pool, watch.part(0, share))
+    refits, rounds = problems[len(folds) :], len(fitted.losses) - 1
+    for number, problem in enumerate(refits, len(folds)):
+        booster = Booster(problem, replace(member.settings, seed=member.settings.seed + number), pool)
+        own = watch.part(number / len(problems), (number + 1) / len(problems))
+        while booster.rounds < rounds:
+            booster.advance(min(rounds - booster.rounds, booster.rounds_a_call))
+            own.tell(
+                Progress(member.name, booster.rounds / rounds, booster.rounds, booster.losses[-1][0], None)
+            )
+        fitted.forests.append(booster.forest())
+    return fitted
+
+
+def _fit_folds(
+    member: Member, problems: Sequence[Problem], folds: Sequence[Fold], pool: Pool, watch: Watch
+) -> Fitted:
+    # Several folds each get a thread, which needs no meetings; a lone fold is shared by all threads.
+    across, within = (pool, Pool(1)) if 2 * len(folds) > pool.size and len(folds) > 1 else (Pool(1), pool)
+    boosters = across.map(
+        lambda k: Booster(problems[k], replace(member.settings, seed=member.settings.seed + k), within),
+        range(len(folds)),
     )
-    losses = np.average([booster.losses for booster in boosters], axis=0, weights=sizes)
+    sizes = [booster.held_out_weight for booster in boosters]
+    losses, since = np.average([booster.losses for booster in boosters], axis=0, weights=sizes), watch.spent()
     while True:
         rounds = len(losses) - 1
         goal = min(member.most_rounds, math.ceil(_settled(losses[:, 1]) * member.overrun) + _LEAST_ROUNDS)
-        step = int(min(goal - rounds, boosters[0].rounds_a_call, watch.rounds_within(span[1], rounds, since)))
+        step = int(min(goal - rounds, boosters[0].rounds_a_call, watch.rounds_left(rounds, since)))
         if step <= 0:
             break
         across.map(lambda booster: booster.advance(step), boosters)  # noqa: B023 (it is called at once)
         latest = np.average([booster.losses[-step:] for booster in boosters], axis=0, weights=sizes)
-        losses = np.vstack([losses, latest])
-        done = span[0] + (span[1] - span[0]) * max(
-            (rounds + step) / member.most_rounds, 1 - 100 / (100 + rounds)
+        losses, rounds = np.vstack([losses, latest]), rounds + step
+        watch.tell(
+            Progress(
+                member.name,
+                max(rounds / member.most_rounds, rounds / (100 + rounds)),
+                rounds,
+                *losses[-1].tolist(),
+            )
         )
-        watch.tell(Progress(member.name, done, rounds + step, *losses[-1].tolist()))
     held_out = [
         (booster.scores - problem.start.T)[fold.test]
         for booster, problem, fold in zip(boosters, problems, folds, strict=True)
@@ -71,5 +89,4 @@ def fit_member(
 
 
 def _settled(losses: Floats) -> int:
-    """The first round that comes within a hair of the least loss."""
-    return int(np.argmax(losses <= losses.min() * (1 + 5e-4)))
+    return int(np.argmax(losses <= losses.min() * (1 + _CLOSE) + 1e-6))

@@ -64,7 +64,7 @@ def _boost(booster: Booster, rounds: int, stop: EarlyStop | None, watch: Watch, 
     first, since, best = booster.rounds, watch.spent(), 0
     while booster.rounds < rounds:
         done = booster.rounds - first
-        wanted = min(rounds - booster.rounds, booster.rounds_a_call, watch.rounds_within(1, done, since))
+        wanted = min(rounds - booster.rounds, booster.rounds_a_call, watch.rounds_left(done, since))
         if not wanted:
             break
         booster.advance(int(min(wanted, best + stop.patience - done) if stop else wanted))

@@ -8,10 +8,8 @@ from oddsmith import odds
 from oddsmith.bins.binner import Binner
 from oddsmith.bins.binning import Binning
 from oddsmith.bins.categories import Evidence, Plan, rated_classes
-from oddsmith.bins.codes import Codes, SparseCodes
 from oddsmith.boosting.booster import Problem
 from oddsmith.boosting.losses import SOFTMAX, start_scores
-from oddsmith.errors import InputError
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.ensemble import Ensemble
 from oddsmith.runtime.chance import derive_all
@@ -20,7 +18,7 @@ from oddsmith.splits import Fold
 from oddsmith.training.constraints import Constraints
 from oddsmith.training.examples import Examples
 from oddsmith.trees.forest import Forest
-from oddsmith.trees.layout import Features, Rows, arrange_rows, make_layout
+from oddsmith.trees.layout import Features
 
 _BLOCKS = 16  # for class rates, see `bins.categories`
 
@@ -38,37 +36,27 @@ class Workshop:
         """`factors` are the class weights; `earlier`, the binning of a fit that is carried on."""
         self.examples, self.factors, self.pool, self._plan = examples, factors, pool, plan
         self._rated = rated_classes(examples.labels)
-        self._binner = binner = Binner(examples.schema, examples.table, len(self._rated), plan, pool, earlier)
-        if not len(binner.bins):
-            raise InputError(
-                "every column of X is an id, with another value in each row; add some that recur"
-            )
+        self.binner = binner = Binner(examples.schema, examples.table, len(self._rated), plan, pool, earlier)
         self.features = Features(binner.bins, binner.ordered, *constraints.by_feature(binner.sources))
-        codes = binner.codes(None)
-        self.layout = make_layout(self.features, codes.zero_codes if isinstance(codes, SparseCodes) else None)
+        self.paired = np.array([len(columns) == 2 for columns in binner.sources])
 
-    @property
+    @cached_property
     def everything(self) -> Fold:
         """All the training rows, holding out only what the user gave as validation."""
         return self.examples.given_split or Fold(np.arange(self.examples.table.rows), np.arange(0))
 
     def problem(self, fold: Fold, start: Floats, seed: int) -> Problem:
         examples, weights = self.examples, self._signed_weights(fold)
-        if self._binner.learns_from_labels:
-            codes, rows = self._set_out(self._evidence(weights, seed))
-        else:
-            codes, rows = self._common
+        codes = self.binner.codes(self._evidence(fold, seed))
         start = start[:, None] if examples.offset is None else start[:, None] + examples.offset
-        return Problem(codes, self.layout, rows, examples.labels, weights, start)
+        return Problem(codes, self.features, examples.labels, weights, start)
 
     def start(self, loss: int) -> Floats:
         """The constant scores that, with any offset, predict the weighted base rates."""
-        examples, train = self.examples, self.everything.train if self.examples.given_split else slice(None)
+        examples, train = self.examples, slice(len(self.everything.train))
         weights = None if examples.weights is None else examples.weights[train]
-        totals = (
-            np.maximum(np.bincount(examples.labels[train], weights, len(self.factors)), 1e-9) * self.factors
-        )
-        start = wanted = start_scores(loss, totals)
+        totals = np.maximum(np.bincount(examples.labels[train], weights, len(self.factors)), 1e-9)
+        start = wanted = start_scores(loss, totals * self.factors)
         if examples.offset is None:
             return start
         offset, weights = examples.offset[:, train], self._signed_weights(self.everything)[train]
@@ -81,17 +69,8 @@ class Workshop:
         return start
 
     def ensemble(self, forest: Forest, start: Floats) -> Ensemble:
-        examples = self.examples
-        binning = self._binner.freeze(self._evidence(self._signed_weights(self.everything), 0))
-        return Ensemble.of(binning, forest, start, examples.table, examples.weights)
-
-    @cached_property
-    def _common(self) -> tuple[Codes, Rows]:
-        return self._set_out(self._evidence(self._signed_weights(self.everything), 0))
-
-    def _set_out(self, evidence: Evidence | None) -> tuple[Codes, Rows]:
-        codes = self._binner.codes(evidence)
-        return codes, arrange_rows(codes, self.layout, self.pool)
+        binning = self.binner.freeze(self._evidence(self.everything, 0))
+        return Ensemble.of(binning, forest, start, self.examples.table, self.examples.weights)
 
     def _signed_weights(self, fold: Fold) -> Array:
         weights = np.zeros(self.examples.table.rows, np.float32)
@@ -102,17 +81,20 @@ class Workshop:
             weights *= self.factors[self.examples.labels]
         return weights
 
-    def _evidence(self, signed_weights: Array, seed: int) -> Evidence | None:
+    def _evidence(self, fold: Fold, seed: int) -> Evidence | None:
         examples, rows = self.examples, self.examples.table.rows
-        if not self._binner.has_categories:
+        if not self.binner.has_categories:
             return None
         if examples.time is not None:
             earlier = np.concatenate([[0], np.cumsum(np.bincount(examples.time))])[examples.time]
             blocks = earlier * (4 * _BLOCKS) // rows
         else:
-            units = np.arange(rows) if examples.groups is None else examples.groups
-            blocks = (derive_all(seed, units) % _BLOCKS).astype(np.intp)
-        # Class weights steer the trees. A class rate is a count, so it goes without them.
-        weights = (signed_weights > 0) * (1.0 if examples.weights is None else examples.weights)
-        in_order = examples.time is not None or self._plan.ordered
+            blocks = random_blocks(seed, np.arange(rows) if examples.groups is None else examples.groups)
+        weights = np.zeros(rows)  # class weights steer the trees; a class rate is a count, and goes without
+        weights[fold.train] = 1 if examples.weights is None else examples.weights[fold.train]
+        in_order = examples.time is not None or self._plan.in_order
         return Evidence.of(examples.labels, self._rated, weights, blocks, in_order)
+
+
+def random_blocks(seed: int, units: Array) -> Array:
+    return (derive_all(seed, units) % _BLOCKS).astype(np.intp)

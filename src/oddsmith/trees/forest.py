@@ -95,3 +95,17 @@ class Forest:
     def from_parts(cls, parts: Sequence[tuple[Array, Array, Array, Array]]) -> Self:
         nothing = np.zeros((0, 3), np.int32), np.zeros((0, FIELDS), np.int32), *np.zeros((2, 0), np.float32)
         return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def staircase(features: Array, effects: Array, gains: Array) -> Forest:
+    """A tree for each feature that gives its (outputs, 256) `effects` by code: a split at each step."""
+    steps = (effects[:, :, 1:] != effects[:, :, :-1]).any(axis=1)
+    counts, (tree, last_code) = steps.sum(axis=1), steps.nonzero()
+    number = np.arange(len(tree)) - (np.cumsum(counts) - counts)[tree]
+    right = np.where(number + 1 < counts[tree], number + 1, ~(number + 1))
+    splits = np.column_stack([features[tree], 0 * tree, last_code, number, ~number, right])
+    first_codes = np.insert(steps, 0, True, axis=1)
+    values = effects[np.broadcast_to(first_codes[:, None], effects.shape)]
+    trees = np.column_stack([counts, 0 * counts, np.full(len(counts), effects.shape[1])])
+    split_gains = (gains / np.maximum(counts, 1))[tree].astype(np.float32)
+    return Forest(trees.astype(np.int32), splits.astype(np.int32), split_gains, values)

@@ -6,7 +6,7 @@ shuffle. Two panels make a *tile*: the codes of a row that one pass reads, and a
 in cache. A *cell* is an int64 with a gradient sum in its high half and a hessian sum in its low half.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,10 @@ class Features:
     bins: Array  # one more than the highest code
     ordered: Array  # False where a split sets one category against the rest
     direction: Array  # +1 or -1 where the score may only rise or only fall with the feature
-    sets: Array  # a bit for each set of features that may share a branch
+    sets: Array  # a bit for each set of features that may share a branch; 0 bars the feature
+
+    def without(self, barred: Array) -> "Features":
+        return replace(self, sets=np.where(barred, 0, self.sets))
 
 
 class Layout(NamedTuple):
@@ -65,13 +68,14 @@ class Columns(NamedTuple):
     zero_codes: Array
 
 
-def make_layout(features: Features, zero_codes: Array | None = None) -> Layout:
+def make_layout(features: Features, codes: Codes) -> Layout:
     order = np.argsort(-features.bins, kind="stable")
+    order = order[features.sets[order] != 0]
     lanes = np.zeros((6, round_up(len(order), PANEL)), np.int32)
     used = lanes[:, : len(order)]
     used[FEATURE], used[BINS], used[DIRECTION] = order, features.bins[order], features.direction[order]
     used[ORDERED] = np.where(features.ordered[order], -1, 0)  # all bits set, to serve as a mask
-    used[ZERO_CODE] = 0 if zero_codes is None else zero_codes[order]
+    used[ZERO_CODE] = codes.zero_codes[order] if isinstance(codes, SparseCodes) else 0
     panel_start = np.concatenate([[0], np.cumsum(lanes[BINS, ::PANEL].astype(np.int64) * PANEL)])
     lanes[FIRST_CELL] = (panel_start[:-1, None] + np.arange(PANEL)).ravel()
     return Layout(len(order), lanes, features.sets[order].astype(np.int64), panel_start)

@@ -16,6 +16,8 @@ RULES = np.dtype(
         ("coupling", "f8"),  # see `grow.step`
         ("features_a_node", "i8"),
         ("random_thresholds", "?"),
+        ("threshold_noise", "f8"),
+        ("feature_noise", "f8"),
     ],
     align=True,
 )

@@ -10,10 +10,22 @@ from typing import Any
 import numpy as np
 
 from oddsmith.inputs import Array
-from oddsmith.runtime.chance import below, derive
+from oddsmith.runtime.chance import below, derive, uniforms
 from oddsmith.runtime.intrinsics import peek
 from oddsmith.runtime.jit import helper
-from oddsmith.runtime.simd import bits, cast, every_other, full, interleave, lane, largest, load, view, where
+from oddsmith.runtime.simd import (
+    arange,
+    bits,
+    cast,
+    every_other,
+    full,
+    interleave,
+    lane,
+    largest,
+    load,
+    view,
+    where,
+)
 from oddsmith.trees.layout import BINS, DIRECTION, ORDERED, PANEL, Layout, gradient_of, hessian_of
 
 BARRED, ANY_BIN = -2, -1  # other entries of `offers` name the one bin that a lane may split at
@@ -40,7 +52,7 @@ def make_offers(offers: Array, node: Any, layout: Layout, rules: Any) -> None:
 
 @helper
 def search(
-    best: Any, node: Any, histogram: Array, offers: Array, layout: Layout, panel: int, l2: float
+    best: Any, node: Any, histogram: Array, offers: Array, layout: Layout, panel: int, l2: float, rules: Any
 ) -> None:
     """Put the panel's best split into `best`, if it gains more than the one there."""
     if not bits(load(offers, panel * PANEL, PANEL) > BARRED):
@@ -48,7 +60,7 @@ def search(
     start, stop = layout.panel_start[panel], layout.panel_start[panel + 1]
     has_missing = bits(load(histogram, start, PANEL) == 0) != (1 << PANEL) - 1
     for first_bin in range(1 + has_missing):  # missing values go left, and then right
-        merits, bins = _sweep(node, histogram, offers, layout.lanes, panel, start, stop, first_bin, l2)
+        merits, bins = _sweep(node, histogram, offers, layout.lanes, panel, start, stop, first_bin, l2, rules)
         merit = largest(merits)
         if merit <= 0:
             continue
@@ -73,6 +85,7 @@ def _sweep(
     stop: int,
     first_bin: int,
     l2: float,
+    rules: Any,
 ) -> tuple[Any, Any]:
     """Each lane's greatest merit, and the last bin on the left side of that split."""
     offer = load(offers, panel * PANEL, PANEL)
@@ -85,13 +98,18 @@ def _sweep(
     left = carried & 0
     merits, bins = full(np.float32(0), PANEL), full(np.int32(0), PANEL)
     at = bins + first_bin
+    luck = uniforms(node.key, arange(PANEL) + panel * PANEL)
+    favour, dice = 1 - luck * rules.feature_noise, view(luck, np.uint32) * 0x9E3779B1
+    middle, spread = favour * (1 - rules.threshold_noise / 2), favour * (rules.threshold_noise * 2.0**-32)
     for cell in range(start + first_bin * PANEL, stop, PANEL):
         left = (left & carried) + view(load(histogram, cell, PANEL), np.int32)
         left_hessian, left_gradient = every_other(left, 0), every_other(left, 1)
         right_hessian = hessian - left_hessian
         a, b = cast(left_hessian, np.float32) + l2, cast(right_hessian, np.float32) + l2
         contrast = cast(left_gradient, np.float32) * b - cast(gradient - left_gradient, np.float32) * a
-        merit = contrast / (a * b) * contrast
+        dice += dice << 5
+        dice += 0x9E3779B1
+        merit = contrast / (a * b) * contrast * (middle + spread * cast(view(dice, np.int32), np.float32))
         allowed = (left_hessian >= least) & (right_hessian >= least) & (contrast * direction >= 0)
         better = allowed & (anywhere | (offer == at)) & (merit > merits)
         merits, bins = where(better, merit, merits), where(better, at, bins)

@@ -1,0 +1,165 @@
+"""The recipe's ridge-logistic member, for the smooth effects that trees can only approach in steps.
+
+Each feature's effect is kept as one tree with a leaf for each level, so that a model is still nothing
+but trees to predict, explain or export.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from oddsmith.bins.codes import BLOCK
+from oddsmith.boosting.booster import Problem
+from oddsmith.boosting.linear import linear_loss
+from oddsmith.boosting.losses import LANES
+from oddsmith.inputs import Array, Floats
+from oddsmith.runtime.memory import aligned
+from oddsmith.splits import Fold
+from oddsmith.training.folds import Fitted
+from oddsmith.training.workshop import Workshop
+from oddsmith.trees.forest import Forest, staircase
+
+_PENALTIES = (32.0, 6.0, 1.0, 0.15, 0.025)
+_STEPS = 12  # for each penalty, starting from the last one's answer
+_LEVELS = 30
+_MOST_COEFFICIENTS = 9000
+_MOST_PRODUCTS = 20_000_000  # rows times coefficients
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """The columns of the design. The last is the intercept."""
+
+    features: Array
+    tables: Array  # (terms, 256) float32: the value for each code
+    signs: Array  # +1 or -1 where a monotone constraint binds the coefficient
+
+
+def fit_linear(
+    shop: Workshop, loss: int, problems: Sequence[Problem], folds: Sequence[Fold]
+) -> Fitted | None:
+    """Fit each problem, choosing the penalty by the folds' pooled loss. None if the table is too large.
+
+    Problems past the last fold have no held-out rows, and only follow the choice.
+    """
+    examples = shop.examples
+    if examples.table.sparse or len(shop.paired) * examples.table.rows * examples.outputs > _MOST_PRODUCTS:
+        return None
+    terms = _make_terms(shop, problems[0])
+    size = len(terms.features) * examples.outputs
+    if size > _MOST_COEFFICIENTS or size * examples.table.rows > _MOST_PRODUCTS:
+        return None
+    fits = [_Fit(problem, terms, loss) for problem in problems]
+    losses, best = [], []
+    for penalty in _PENALTIES:
+        totals = np.sum(shop.pool.map(lambda fit: fit.descend(penalty), fits)[: len(folds)], axis=0)  # noqa: B023
+        if losses and totals[1] > losses[-1][1]:
+            break
+        losses.append(totals)
+        best = [(fit.coefficients, fit.added()) for fit in fits]
+    held_out = np.concatenate([added[fold.test] for (_, added), fold in zip(best, folds, strict=False)])
+    curvature = float(np.mean(examples.shares * (1 - examples.shares)))
+    forests = [
+        _as_trees(terms, coefficients, fit.counts * curvature)
+        for (coefficients, _), fit in zip(best, fits, strict=True)
+    ]
+    return Fitted(forests, held_out, np.zeros((1, 2)))
+
+
+class _Fit:
+    def __init__(self, problem: Problem, terms: _Terms, loss: int) -> None:
+        codes = np.asarray(problem.codes)
+        self._loss, self._signs, self._rows = loss, terms.signs, len(problem.labels)
+        self._design = aligned((codes.shape[1] // BLOCK, len(terms.features), BLOCK), np.float32)
+        for term, (feature, table) in enumerate(zip(terms.features, terms.tables, strict=True)):
+            self._design[:, term] = table.take(codes[feature]).reshape(-1, BLOCK)
+        self._labels, self._weights, self._base = problem.padded()
+        self._scores, self._residuals = (
+            aligned(self._base.shape, np.float64),
+            aligned(self._base.shape, np.float32),
+        )
+        self.coefficients = np.zeros((len(self._base), len(terms.features)))
+        self.counts = np.einsum("btr,btr->t", self._design, self._design)
+
+    def descend(self, penalty: float) -> tuple[float, float]:
+        """Take some L-BFGS steps, and return the training and held-out losses."""
+        shape = self.coefficients.shape
+        penalties = np.append(np.full(shape[1] - 1, penalty), 1e-3)
+        units = (penalties + 0.05 * self.counts) ** -0.5  # about equal curvature in every direction
+
+        def objective(point: Floats) -> tuple[float, Floats]:
+            coefficients = point.reshape(shape) * units
+            (training, _), gradient = self._evaluate(coefficients)
+            pull = penalties * coefficients
+            return training + (pull * coefficients).sum() / 2, ((gradient + pull) * units).ravel()
+
+        signs = np.tile(self._signs, shape[0])
+        bounds = (
+            Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)) if signs.any() else None
+        )
+        options = {"maxiter": _STEPS, "maxcor": 5, "ftol": 1e-4}
+        found = minimize(
+            objective,
+            (self.coefficients / units).ravel(),
+            method="L-BFGS-B",
+            jac=True,
+            bounds=bounds,
+            options=options,
+        )
+        self.coefficients = found.x.reshape(shape) * units
+        return self._evaluate(self.coefficients)[0]
+
+    def added(self) -> Floats:
+        return (self._scores - self._base)[:, : self._rows].T
+
+    def _evaluate(self, coefficients: Floats) -> tuple[tuple[float, float], Floats]:
+        sums = np.zeros((*coefficients.shape, LANES), np.float32)
+        state = self._design, self._base, self._labels, self._weights, self._scores, self._residuals
+        return linear_loss(self._loss, coefficients.astype(np.float32), *state, sums), sums.sum(
+            axis=2, dtype=float
+        )
+
+
+def _make_terms(shop: Workshop, problem: Problem) -> _Terms:
+    """A slope for each ordered feature; an indicator for each category, and for being missing."""
+    numbers, codes, rows = shop.binner.numbers, np.asarray(problem.codes), len(problem.labels)
+    every_code, terms = np.arange(256), []
+    for feature in np.flatnonzero(~shop.paired).tolist():
+        counts = np.bincount(codes[feature, :rows], minlength=256)
+        flagged = np.flatnonzero(counts[:1] if shop.features.ordered[feature] else counts)
+        terms += [(feature, (every_code == code) - counts[code] / rows, 0) for code in flagged]
+        if shop.features.ordered[feature] and np.count_nonzero(counts[1:]) > 1:
+            edges = (
+                numbers.edges_of(feature)
+                if feature < len(numbers.columns)
+                else every_code[1 : shop.features.bins[feature] - 1] + 0.5
+            )
+            terms.append((feature, _standardised(edges, counts), shop.features.direction[feature]))
+    features, tables, signs = zip(*terms, (0, np.ones(256), 0), strict=True)
+    return _Terms(np.array(features), np.array(tables, np.float32), np.array(signs))
+
+
+def _standardised(edges: Floats, counts: Array) -> Floats:
+    """Each code's value in units of two deviations, tails held at four, in a few even steps; 0 if missing."""
+    edges = np.clip(edges, -1e150, 1e150)
+    ends = edges[[0, -1]] + np.array([-1, 1]) * ((edges[-1] - edges[0]) / len(edges) or abs(edges[0]) or 1)
+    bounds = np.concatenate([ends[:1], edges, ends[1:]])
+    values, present = (bounds[1:] + bounds[:-1]) / 2, counts[1 : len(edges) + 2]
+    values -= (values * present).sum() / present.sum()
+    z = np.clip(values / (np.sqrt((values**2 * present).sum() / present.sum()) or 1), -4, 4)
+    step = (z[-1] - z[0]) / _LEVELS or 1
+    table = np.zeros(256)
+    table[1 : len(z) + 1] = np.round(z / step) * step / 2
+    table[len(z) + 1 :] = table[len(z)]
+    return table
+
+
+def _as_trees(terms: _Terms, coefficients: Floats, curvatures: Floats) -> Forest:
+    features, owners = np.unique(terms.features, return_inverse=True)
+    effects = np.zeros((len(features), len(coefficients), 256), np.float32)
+    for owner, coefficient, table in zip(owners, coefficients.T, terms.tables, strict=True):
+        effects[owner] += coefficient[:, None] * table
+    gains = np.bincount(owners[:-1], ((coefficients**2).sum(axis=0) * curvatures)[:-1], len(features))
+    return staircase(features, effects, gains)
