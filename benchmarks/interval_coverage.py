@@ -26,6 +26,7 @@ class Design:
     shift: float = 0.0
     visits: int = 1  # the mean number of rows in a group
     weighted: bool = False
+    thinned: int | None = None  # the class of which one row in five is kept, at five times the weight
     classes: int = 2
 
     def draw(self, rng: np.random.Generator) -> Sample:
@@ -44,7 +45,9 @@ class Design:
                 (softmax(scores, axis=1).cumsum(axis=1) < luck[:, None]).sum(axis=1),
                 softmax(claimed, axis=1),
             )
-        weights = rng.lognormal(0, 0.7, rows) if self.weighted else None
+        weights = rng.lognormal(0, 0.7, rows) if self.weighted else np.ones(rows)
+        if self.thinned is not None:
+            weights *= np.where(y == self.thinned, 5 * (rng.random(rows) < 0.2), 1)
         return as_sample(y, p, weights, groups if self.visits > 1 else None)
 
     @property
@@ -60,6 +63,8 @@ DESIGNS = {
     "rare, 1.7%": Design(5000, centre=-5),
     "rare, too low": Design(5000, centre=-5, shift=0.4),
     "weighted": Design(2000, weighted=True),
+    "non-events thinned": Design(8000, centre=-4, thinned=0),
+    "events thinned": Design(8000, centre=-2, thinned=1),
     "grouped, 300 of 8": Design(2400, visits=8),
     "grouped, 50 of 20": Design(1000, visits=20),
     "grouped, too extreme": Design(2400, visits=8, slope=0.7, shift=-0.2),
@@ -70,7 +75,7 @@ DESIGNS = {
 
 
 def simulate(design: Design, runs: int, rng: np.random.Generator) -> dict[str, float]:
-    large = replace(design, rows=TRUTH_ROWS, visits=1, weighted=False).draw(rng)
+    large = replace(design, rows=TRUTH_ROWS, visits=1, weighted=False, thinned=None).draw(rng)
     truth = {name: figure.value for name, figure in figures_of(large).items()}
     if design.calibrated:
         truth |= {"observed_expected": 1, "intercept": 0, "slope": 1, "ece": 0}

@@ -6,11 +6,13 @@ from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
 from oddsmith import metrics
+from oddsmith.metrics.binned import binned_error
 from oddsmith.metrics.figures import figures_of
-from oddsmith.metrics.intervals import mean_of
+from oddsmith.metrics.intervals import mean_of, rate_of
 from oddsmith.metrics.noise import floor_of
 from oddsmith.metrics.ranking import auc_of
 from oddsmith.metrics.sample import as_sample
+from oddsmith.metrics.significance import p_value_of
 
 
 def draw(rng, rows, centre=0.0, visits=1):
@@ -73,6 +75,20 @@ def test_the_test_rejects_in_every_direction(distort):
     assert (
         metrics.calibration_test(rng.random(2000) < expit(log_odds), expit(distort(log_odds))).p_value < 0.01
     )
+
+
+@pytest.mark.parametrize("thinned", [False, True], ids=["non-events", "events"])
+def test_weights_that_follow_the_label(thinned):
+    rng, results = np.random.default_rng(7), []
+    for _ in range(300):
+        y, p, _ = draw(rng, 4000, centre=-2.5)
+        view = as_sample(y, p, np.where(y == thinned, 5 * (rng.random(4000) < 0.2), 1)).view
+        rate = rate_of(view.outcomes, view.weights)
+        results.append([p_value_of(view), binned_error(view), rate.value, rate.high - rate.low])
+    p_values, errors, rates, widths = np.transpose(results)
+    assert 0.4 < np.median(p_values) < 0.6
+    assert floor_of(view) == pytest.approx(errors.mean(), rel=0.15)
+    assert widths.mean() == pytest.approx(2 * 1.96 * rates.std(), rel=0.15)
 
 
 def test_the_test_with_few_events_expected():

@@ -1,5 +1,6 @@
 """What acting on the probabilities would have come to, overall and for each subgroup."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from scipy.special import expit, logit
 
 from oddsmith import fairness, odds
 from oddsmith.decision import Policy, net_benefit, realised_cost
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, OddsmithWarning
 from oddsmith.evaluation.tables import constant_like, table_of
 from oddsmith.fairness.subgroups import Subgroups
 from oddsmith.inputs import Array
@@ -50,8 +51,7 @@ def decisions_of(sample: Sample, policy: Policy | None, threshold: float | None)
     costs = {} if policy is None else _costs(sample, policy)
     view = sample.view
     if not sample.binary:
-        accuracy = rate_of(view.outcomes, view.weights, view.groups)
-        return Decisions(_abstention_curve(view), {"accuracy": accuracy}, None, None, **costs)
+        return Decisions(_abstention_curve(view), {}, None, None, **costs)
     cut, source = _threshold(view, policy, threshold)
     low, high = logit(np.clip([np.quantile(view.p, 0.02), _high_probability(view)], 1e-6, 0.98))
     thresholds = np.linspace(min(expit(low), cut), max(expit(high), min(1.2 * cut, 0.99)), _STEPS)
@@ -65,20 +65,33 @@ def audit_of(sample: Sample, subgroups: Subgroups, threshold: float) -> fairness
     return fairness.audit(sample.labels, sample.p, _columns(subgroups), threshold, **_design(sample))
 
 
-def trade_offs(sample: Sample, subgroups: Subgroups, threshold: float) -> tuple[TradeOff, ...]:
-    return tuple(_trade_off(sample, name, by, threshold) for name, by in _columns(subgroups).items())
+def prices_of(policy: Policy | None, threshold: float) -> Policy:
+    """The cost of each error: the policy's own, or else those that the threshold implies."""
+    if policy is not None and _has_one_threshold(policy):
+        return Policy(policy.false_positive, policy.false_negative)
+    return Policy.at_threshold(threshold)
 
 
-def _trade_off(sample: Sample, name: str, by: Array, threshold: float) -> TradeOff:
+def trade_offs(sample: Sample, subgroups: Subgroups, prices: Policy) -> tuple[TradeOff, ...]:
+    return tuple(_trade_off(sample, name, by, prices) for name, by in _columns(subgroups).items())
+
+
+def _trade_off(sample: Sample, name: str, by: Array, prices: Policy) -> TradeOff:
     if len(set(by.tolist())) > _MOST_COMPARED:
         return TradeOff(name, None, f"it has more than {_MOST_COMPARED} subgroups")
     try:
-        comparison = fairness.compare(
-            sample.labels, sample.p, by, threshold, kind="probability", **_design(sample)
-        )
+        # The verdict already speaks of what the calibrators inside would warn of.
+        with warnings.catch_warnings(action="ignore", category=OddsmithWarning):
+            found = fairness.compare(
+                sample.labels, sample.p, by, prices, kind="probability", **_design(sample)
+            )
     except InputError as error:
         return TradeOff(name, None, str(error))
-    return TradeOff(name, comparison)
+    return TradeOff(name, found)
+
+
+def _has_one_threshold(policy: Policy) -> bool:
+    return policy.costs is None and not np.ndim(policy.threshold)
 
 
 def _columns(subgroups: Subgroups) -> dict[str, Array]:
@@ -96,7 +109,8 @@ def _design(sample: Sample) -> dict[str, Any]:
 def _costs(sample: Sample, policy: Policy) -> dict[str, Any]:
     own = policy.take(sample.kept)
     cost, without = (
-        realised_cost(sample.labels, p, own, **_design(sample)) for p in (sample.p, constant_like(sample).p)
+        realised_cost(sample.labels, p, own, classes=range(len(sample.classes)), **_design(sample))
+        for p in (sample.p, constant_like(sample).p)
     )
     return {"policy": repr(policy), "cost": cost, "cost_without_model": without}
 
@@ -104,7 +118,7 @@ def _costs(sample: Sample, policy: Policy) -> dict[str, Any]:
 def _threshold(view: Forecasts, policy: Policy | None, threshold: float | None) -> tuple[float, str]:
     if threshold is not None:
         return float(threshold), "given"
-    if policy is not None and policy.costs is None and policy.rows is None:
+    if policy is not None and _has_one_threshold(policy):
         return float(np.asarray(policy.threshold)), "costs"
     return float(np.clip(float(f"{view.rate:.2g}"), 1e-6, 0.99)), "event rate"
 
@@ -138,7 +152,7 @@ def _abstention_curve(view: Forecasts) -> ResultTable:
             {
                 "threshold": threshold,
                 "decided": part.weights.sum() / view.weights.sum(),
-                "expected_error": 1 - part.shares @ part.p,
+                "expected_error": 1 - part.expected,
                 "error": rate_of(1 - part.outcomes, part.weights, part.groups),
             }
         )

@@ -47,7 +47,7 @@ def about_ranking(auc: Estimate, cohort: Cohort) -> Iterator[str]:
     elif auc.low <= 0.5:
         yield f"{figure}: the probabilities are not shown to tell the classes apart."
     elif auc.value >= _SUSPICIOUS_AUC:
-        yield f"{figure}. Make sure that no column gives away the label, and that no row was also learnt from."
+        yield f"{figure}. Make sure that no column gives away the label, and that no row was learnt from."
 
 
 def about_baselines(baselines: ResultTable) -> Iterator[str]:
@@ -57,7 +57,7 @@ def about_baselines(baselines: ResultTable) -> Iterator[str]:
 
 
 def about_slices(table: ResultTable | None, kind: str) -> Iterator[str]:
-    rows = [row for row in table or () if row["miscalibrated"]]
+    rows = [row for row in table or () if row["fault"]]
     if names := [
         row["name"] if row.get("by", "by") == "by" else f"{row['by']} = {row['name']}" for row in rows
     ]:

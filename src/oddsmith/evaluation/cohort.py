@@ -59,7 +59,7 @@ def cohort_of(sample: Sample, source: str) -> Cohort:
         positive=classes[1] if sample.binary else None,
         events=counts[1] if sample.binary else None,
         observed=sample.view.rate,
-        predicted=float(sample.view.shares @ sample.view.p),
+        predicted=sample.view.expected,
         evidence=min(_units_outside(sample, label) for label in np.argsort(counts)[-2:]),
     )
 

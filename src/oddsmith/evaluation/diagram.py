@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from oddsmith.inputs import Floats, effective_rows
+from oddsmith.inputs import Floats
 from oddsmith.metrics.binned import gather
 from oddsmith.metrics.reliability import curve_of
-from oddsmith.metrics.sample import Forecasts
+from oddsmith.metrics.sample import Forecasts, Sample
 from oddsmith.results import ResultTable
 
 _EVENTS_PER_POINT = 15
 _FEWEST_POINTS, _MOST_POINTS = 4, 14
 _BARS = 40
-_LOPSIDED = 0.1  # when the mean probability is this near 0 or 1, a linear axis would crowd every point
+_MOST_CLASSES = 12
+_MARGIN = 1.0  # in log odds, beyond the outermost points
+_CROWDED = 0.1  # with most points this near 0 or 1, a linear axis would pile them up
+_RARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,17 @@ class Diagram:
 
 
 def diagram_of(forecasts: Forecasts, before: Forecasts | None = None) -> Diagram:
-    rows = effective_rows(forecasts.weights, len(forecasts.p))
     rarer = min(forecasts.rate, 1 - forecasts.rate)
-    points = int(np.clip(rows * rarer / _EVENTS_PER_POINT, _FEWEST_POINTS, _MOST_POINTS))
+    events = min(forecasts.outcomes.sum(), (1 - forecasts.outcomes).sum())
+    points = int(np.clip(events / _EVENTS_PER_POINT, _FEWEST_POINTS, _MOST_POINTS))
     curves = [curve_of(view, points) for view in (forecasts, before) if view is not None]
-    scale = "logit" if rarer < _LOPSIDED else "linear"
-    edges = _logit_edges(curves, forecasts, rows) if scale == "logit" else np.linspace(0, 1, _BARS + 1)
+    crowded = np.median(np.minimum(curves[0]["predicted"], 1 - curves[0]["predicted"])) < _CROWDED
+    scale = "logit" if crowded or rarer < _RARE else "linear"
+    edges = (
+        _logit_edges(curves, events / rarer if rarer else len(forecasts.p))
+        if scale == "logit"
+        else np.linspace(0, 1, _BARS + 1)
+    )
     diagram = Diagram(scale, curves[0], _histogram(forecasts, edges))
     if before is None:
         return diagram
@@ -46,13 +54,21 @@ def diagram_of(forecasts: Forecasts, before: Forecasts | None = None) -> Diagram
     return replace(diagram, before=curves[1], fitted_map=fitted_map)
 
 
-def _logit_edges(curves: list[ResultTable], forecasts: Forecasts, rows: float) -> Floats:
-    """Wide enough for every point and most rows, but not for probabilities that no sample this size tests."""
+def class_diagrams(sample: Sample) -> dict[str, Diagram]:
+    """Each class against the rest; of many classes, the commonest."""
+    shown = np.argsort(-sample.class_shares(), kind="stable")[:_MOST_CLASSES]
+    return {str(sample.classes[code]): diagram_of(sample.of_class(code)) for code in sorted(shown)}
+
+
+def _logit_edges(curves: list[ResultTable], rows: float) -> Floats:
+    """Wide enough for every point, unless it is more extreme than a sample of this size can test."""
     points = np.concatenate([curve[name] for curve in curves for name in ("predicted", "observed")])
-    shown = np.concatenate([points[(points > 0) & (points < 1)], np.quantile(forecasts.inside, [0.05, 0.95])])
+    inside = points[(points > 0) & (points < 1)]
     reach = np.log(10 * rows)
-    low, high = np.clip(logit([shown.min(), shown.max()]), -reach, reach)
-    return expit(np.linspace(low - 0.7, high + 0.7, _BARS + 1))
+    low, high = (
+        np.clip(logit([inside.min(), inside.max()]), -reach, reach) if len(inside) else (-reach, reach)
+    )
+    return expit(np.linspace(low - _MARGIN, high + _MARGIN, _BARS + 1))
 
 
 def _histogram(forecasts: Forecasts, edges: Floats) -> ResultTable:

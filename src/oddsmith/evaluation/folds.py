@@ -13,10 +13,6 @@ from sklearn.utils import get_tags
 
 from oddsmith import drift
 from oddsmith.errors import warn
-from oddsmith.estimators.wrapper import _checked_rows as checked_rows
-from oddsmith.estimators.wrapper import _fit_clone as fit_clone
-from oddsmith.estimators.wrapper import _part as part
-from oddsmith.estimators.wrapper import _takes_weights as takes_weights
 from oddsmith.evaluation import drivers
 from oddsmith.evaluation.logistic import logistic_baseline
 from oddsmith.evaluation.tables import table_of
@@ -26,6 +22,7 @@ from oddsmith.results import ResultTable
 from oddsmith.splits import hold_out, make_folds
 from oddsmith.table.frame import as_frame
 from oddsmith.table.schema import CATEGORY, NUMBER, Schema, Table
+from oddsmith.training.foreign import checked_rows, fit_clone, part, takes_weights, with_copies_grouped
 
 _HELD_OUT = 0.2
 
@@ -51,7 +48,8 @@ class CrossValidation:
         self.count = len(np.asarray(y))
         self.classes, self.labels = encode_labels(rows.y)
         self.weights = np.ones(len(self.labels)) if rows.sample_weight is None else rows.sample_weight
-        design: Any = {"groups": rows.groups, "time": rows.time, "seed": seed, "classes": self.classes}
+        self.groups = with_copies_grouped(self.X, rows, self.labels).groups
+        design: Any = {"groups": self.groups, "time": rows.time, "seed": seed, "classes": self.classes}
         self.folds = (
             make_folds(self.labels, folds, **design)
             if folds > 1
@@ -82,7 +80,7 @@ class CrossValidation:
 
     def sample(self, p: Floats, positive: Any) -> Sample:
         rows = self.tested
-        groups = None if self.rows.groups is None else self.rows.groups[rows]
+        groups = None if self.groups is None else self.groups[rows]
         sample = as_sample(self.rows.y[rows], p, self.weights[rows], groups, positive, self.classes)
         return replace(sample, kept=self.rows.numbers[rows])
 
@@ -94,8 +92,8 @@ class CrossValidation:
     def baselines(self) -> dict[str, Floats]:
         if self._table is None:
             return {"constant": self.constant()}
-        design = {"groups": self.rows.groups, "time": self.rows.time}
-        parts = [logistic_baseline(*self._table, self.labels, self.weights, f, **design) for f in self.folds]
+        (schema, table), design = self._table, {"groups": self.groups, "time": self.rows.time}
+        parts = [logistic_baseline(schema, table, self.labels, self.weights, f, design) for f in self.folds]
         return {"constant": self.constant(), "logistic": np.concatenate(parts)}
 
     def drivers(self) -> ResultTable | None:
@@ -115,7 +113,7 @@ class CrossValidation:
         """The latest period against the rows that its model learnt from. Random folds cannot drift."""
         if self.rows.time is None or self._table is None or self._table[1].sparse:
             return None
-        (schema, table), groups = self._table, self.rows.groups
+        (schema, table), groups = self._table, self.groups
         old, new = (_columns(schema, table.take(rows)) for rows in self.folds[-1])
         if not old:
             return None
@@ -151,7 +149,8 @@ class CrossValidation:
             f"{split}.": True,
             "Any tuning, blending and calibration was done afresh within those training rows.": not frozen,
             "A frozen part of the model was not refitted, and must not have learnt from these rows.": frozen,
-            "No group had rows on both sides of a split.": self.rows.groups is not None,
+            "Rows that are copies of each other count as one group.": self.groups is not self.rows.groups,
+            "No group had rows on both sides of a split.": self.groups is not None,
             f"Another {untested:,} rows were never tested.": untested > 0 and count > 1,
             "Rows are weighted to the prevalence that the model was given.": self._for_another_prevalence,
         }

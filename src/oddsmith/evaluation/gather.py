@@ -8,6 +8,7 @@ from importlib.metadata import version
 from itertools import chain
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import __version__
@@ -15,11 +16,11 @@ from oddsmith.decision import Policy
 from oddsmith.errors import InputError
 from oddsmith.evaluation import actions, cautions, tables
 from oddsmith.evaluation.cohort import cohort_of
-from oddsmith.evaluation.diagram import diagram_of
+from oddsmith.evaluation.diagram import class_diagrams, diagram_of
 from oddsmith.evaluation.record import Evaluation
 from oddsmith.evaluation.verdict import judge
 from oddsmith.fairness.subgroups import as_subgroups
-from oddsmith.inputs import Array, as_vector, check_number
+from oddsmith.inputs import Array, as_forecast, as_vector, check_number
 from oddsmith.metrics.figures import figures_of
 from oddsmith.metrics.sample import Sample, as_sample
 from oddsmith.metrics.scoring import decompositions_of
@@ -89,24 +90,35 @@ def evaluate(
     >>> evaluate([0, 0, 0, 1] * 200, [0.5] * 800).verdict.headline
     'The probabilities are too high'
     """
-    sample = as_sample(y, p, sample_weight, groups, positive, classes)
+    sample, before = paired_samples(y, p, uncalibrated, sample_weight, groups, positive, classes)
     request = Request(len(as_vector(y, "y")), by, time, policy, threshold)
     request.check(len(sample.classes), sample.kept)
-    before = (
-        None if uncalibrated is None else as_sample(y, uncalibrated, sample_weight, groups, positive, classes)
-    )
     return assess(sample, request, source, before, {"constant": tables.constant_like(sample)})
+
+
+def paired_samples(
+    y: ArrayLike, p: ArrayLike, uncalibrated: Any, *options: Any
+) -> tuple[Sample, Sample | None]:
+    """The same rows after calibration and before. `options` are those of `as_sample`."""
+    sample = as_sample(y, p, *options)
+    if uncalibrated is None:
+        return sample, None
+    if len(as_forecast(uncalibrated, "uncalibrated")) != len(as_vector(y, "y")):
+        raise InputError(f"uncalibrated has {len(uncalibrated):,} rows; give one for each row of p")
+    return sample, as_sample(y, uncalibrated, *options)
 
 
 def assess(
     sample: Sample, request: Request, source: str, before: Sample | None, rivals: Mapping[str, Sample]
 ) -> Evaluation:
+    if before is not None and np.allclose(before.p, sample.p, rtol=1e-6, atol=1e-12):
+        before = None  # the calibrator left well alone
     cohort, figures, p_values = cohort_of(sample, source), figures_of(sample), joint_p_values(sample)
     baselines = tables.baseline_table(
         sample, {**rivals, **({} if before is None else {"uncalibrated": before})}
     )
     decisions = actions.decisions_of(sample, request.policy, request.threshold)
-    slices = _slices(sample, request, decisions.threshold)
+    slices = _slices(sample, request, decisions)
     warnings = chain(
         cautions.about_ranking(figures["auc"], cohort),
         cautions.about_baselines(baselines),
@@ -130,8 +142,10 @@ def assess(
     )
 
 
-def _slices(sample: Sample, request: Request, threshold: float | None) -> dict[str, Any]:
-    parts: dict[str, Any] = {} if sample.binary else {"classes": tables.class_table(sample)}
+def _slices(sample: Sample, request: Request, decisions: actions.Decisions) -> dict[str, Any]:
+    parts: dict[str, Any] = {}
+    if not sample.binary:
+        parts |= {"classes": tables.class_table(sample), "class_diagrams": class_diagrams(sample)}
     if request.time is not None:
         parts["periods"] = tables.period_table(
             sample, as_vector(request.time, "time", request.rows)[sample.kept]
@@ -139,9 +153,11 @@ def _slices(sample: Sample, request: Request, threshold: float | None) -> dict[s
     if request.by is not None:
         subgroups = as_subgroups(request.by, request.rows, sample.kept)
         parts["subgroups"] = tables.subgroup_table(sample, subgroups)
-        if threshold is not None:
+        if (threshold := decisions.threshold) is not None:
             parts["audit"] = actions.audit_of(sample, subgroups, threshold)
-            parts["trade_offs"] = actions.trade_offs(sample, subgroups, threshold)
+            parts["trade_offs"] = actions.trade_offs(
+                sample, subgroups, actions.prices_of(request.policy, threshold)
+            )
     return parts
 
 

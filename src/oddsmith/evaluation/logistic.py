@@ -23,7 +23,7 @@ _TRUSTS = (0.01, 0.1, 1.0, 10.0)  # scaling the weights by these divides the rid
 
 
 def logistic_baseline(
-    schema: Schema, table: Table, labels: Array, weights: Floats, fold: Fold, **design: Array | None
+    schema: Schema, table: Table, labels: Array, weights: Floats, fold: Fold, design: dict[str, Array | None]
 ) -> Floats:
     """Probabilities for the fold's test rows. `design` holds the groups and time of all rows."""
     train = _thinned(fold.train, labels)

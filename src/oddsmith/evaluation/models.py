@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from oddsmith.decision import Policy
 from oddsmith.errors import InputError
 from oddsmith.evaluation import drivers
-from oddsmith.evaluation.gather import Request, assess
+from oddsmith.evaluation.gather import Request, assess, paired_samples
 from oddsmith.evaluation.record import Evaluation
 from oddsmith.evaluation.tables import constant_like
 from oddsmith.inputs import as_vector
-from oddsmith.metrics.sample import as_sample
 
 NEW_ROWS = (
     "The model was fitted beforehand and these rows were given as new, so the figures hold only if "
@@ -90,13 +89,11 @@ def evaluate_model(
     """
     _check_gives_probabilities(model)
     p = model.predict_proba(X)
-    options = (sample_weight, groups, positive, model.classes_)
-    sample, before = as_sample(y, p, *options), None
+    with drivers.unheard():
+        raw = model.uncalibrated_proba(X) if hasattr(model, "uncalibrated_proba") else None
+    sample, before = paired_samples(y, p, raw, sample_weight, groups, positive, model.classes_)
     request = Request(len(as_vector(y, "y")), by, time, policy, threshold)
     request.check(len(sample.classes), sample.kept)
-    if hasattr(model, "uncalibrated_proba"):
-        with drivers.unheard():
-            before = as_sample(y, model.uncalibrated_proba(X), *options)
     request = _with_own_rule(request, model, sample.classes[-1])
     calibration = getattr(model, "calibration_", None)
     return replace(

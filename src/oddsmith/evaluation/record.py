@@ -35,6 +35,7 @@ class Evaluation:
     decisions: Decisions
     versions: dict[str, str]
     classes: ResultTable | None = None
+    class_diagrams: dict[str, Diagram] | None = None
     subgroups: ResultTable | None = None
     periods: ResultTable | None = None
     audit: ResultTable | None = None

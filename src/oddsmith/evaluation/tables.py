@@ -123,7 +123,7 @@ def _slice(sample: Sample, rows: Array, **names: str) -> Slice:
 def _slice_table(slices: Iterable[Slice]) -> ResultTable:
     rows = [_slice_row(*parts) for parts in slices]
     for row in rows:  # Bonferroni's rule keeps a long table from raising alarms by chance
-        row["miscalibrated"] &= row["p_value"] * len(rows) < SIGNIFICANT
+        row["fault"] = row["fault"] if row["p_value"] * len(rows) < SIGNIFICANT else ""
     return table_of(rows)
 
 
@@ -133,13 +133,13 @@ def _slice_row(names: dict[str, str], view: Forecasts, ranked: Iterable[Forecast
         **names,
         "rows": len(view.p),
         "events": round(view.outcomes.sum()),
-        "predicted": float(view.shares @ view.p),
+        "predicted": view.expected,
         "observed": view.rate,
         "observed_expected": ratio_of(view),
         "slope": slope,
         "auc": mean_auc_of(ranked),
         "p_value": p_value,
-        "miscalibrated": p_value < SIGNIFICANT and bool(faults_of(view, intercept_of(view), slope)),
+        "fault": " and ".join(faults_of(view, intercept_of(view), slope) if p_value < SIGNIFICANT else ()),
     }
 
 

@@ -1,7 +1,6 @@
 """The figures in plain words: can these probabilities be taken at face value?"""
 
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -39,10 +38,9 @@ def judge(sample: Sample, cohort: Cohort, figures: dict[str, Estimate], p_values
     rates = _rates(sample.view, "" if sample.binary else "the likeliest class")
     if p_values[0] < level and (faults := faults_of(sample.view, figures["intercept"], figures["slope"])):
         return _miscalibrated(faults, "" if sample.binary else " for the likeliest class", rates, evidence)
-    for label, forecasts, p_value in zip(cohort.classes, sample.against_rest(), p_values[1:], strict=False):
-        if p_value < level and (faults := faults_of(forecasts, intercept_of(forecasts), slope_of(forecasts))):
-            name = f"class {listed([label])}"
-            return _miscalibrated(faults, f" for {name}", _rates(forecasts, name), evidence)
+    if worst := _worst_class(sample, p_values[1:], level):
+        label, forecasts, faults = worst
+        return _miscalibrated(faults, f" for class {label}", _rates(forecasts, f"class {label}"), evidence)
     if few:
         return Verdict("too few events to tell", "Too few events to tell", f"{_shortage(cohort)} {rates}")
     if min(p_values) < level:
@@ -56,7 +54,7 @@ def faults_of(forecasts: Forecasts, intercept: Estimate, slope: Estimate) -> dic
     """What is wrong by enough to matter, with a sentence on each."""
     faults = {}
     if _departs(intercept, 0) or not 0 < forecasts.rate < 1:
-        faults["too low" if forecasts.rate > forecasts.shares @ forecasts.p else "too high"] = ""
+        faults["too low" if forecasts.rate > forecasts.expected else "too high"] = ""
     if _departs(slope, 1):
         name, meaning = _slope_fault(slope)
         faults[name] = f"{meaning} (calibration slope {wording.number(slope.value, 2)}, where 1 is right)."
@@ -67,6 +65,17 @@ def faults_of(forecasts: Forecasts, intercept: Estimate, slope: Estimate) -> dic
     sure_to_be_small = error + floor < _TOLERANCE * expected_errors
     uneven = "The curve leaves the diagonal in places, by more than one shift or stretch explains."
     return {} if sure_to_be_small else {"off in places": uneven}
+
+
+def _worst_class(
+    sample: Sample, p_values: list[float], level: float
+) -> tuple[str, Forecasts, dict[str, str]] | None:
+    """The class with the strongest evidence of a fault that matters."""
+    for code in np.argsort(p_values)[: sum(p_value < level for p_value in p_values)]:
+        forecasts = sample.of_class(code)
+        if faults := faults_of(forecasts, intercept_of(forecasts), slope_of(forecasts)):
+            return listed([sample.classes[code]]), forecasts, faults
+    return None
 
 
 def _departs(estimate: Estimate, ideal: float) -> bool:
@@ -83,12 +92,12 @@ def _slope_fault(slope: Estimate) -> tuple[str, str]:
 
 def _miscalibrated(faults: dict[str, str], subject: str, rates: str, evidence: str) -> Verdict:
     advice = f"Chance does not explain this ({evidence}), so recalibrate before acting on them."
-    detail = " ".join(filter(None, chain([rates], faults.values(), [advice])))
+    detail = " ".join(filter(None, [rates, *faults.values(), advice]))
     return Verdict("miscalibrated", f"The probabilities{subject} are {' and '.join(faults)}", detail)
 
 
 def _rates(forecasts: Forecasts, subject: str) -> str:
-    expected, observed = wording.percent(forecasts.shares @ forecasts.p), wording.percent(forecasts.rate)
+    expected, observed = wording.percent(forecasts.expected), wording.percent(forecasts.rate)
     if subject:
         return f"On average {subject} was given {expected}, and it was the true one in {observed} of rows."
     return f"The event was expected in {expected} of rows and happened in {observed}."

@@ -7,6 +7,7 @@ claimed, and `view="class_wise"` averages over the classes, each against the res
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -119,7 +120,8 @@ def noise_floor(
 ) -> float:
     """The mean error that `p` would show on independent rows if it were perfectly calibrated.
 
-    `error` is `"expected"`, `"maximum"`, `"debiased"` or `"smooth"`. `evaluate` also allows for groups.
+    `error` is `"expected"`, `"maximum"`, `"debiased"` or `"smooth"`. The floors in `evaluate` also
+    allow for groups, and for weights that follow the label.
 
     >>> round(noise_floor(np.linspace(0, 1, 1000), bins=15), 2)
     0.04
@@ -128,7 +130,9 @@ def noise_floor(
     if error == "smooth" and (bins, strategy) != (BINS, "width"):
         raise InputError("the smooth error has no bins; leave out bins and strategy")
     any_labels = np.zeros(np.shape(as_probabilities(p))[:1], dtype=np.intp)
-    return measure(floor_of, as_sample(any_labels, p, sample_weight), error, bins, strategy, view)
+    return measure(
+        _floor_without_outcomes, as_sample(any_labels, p, sample_weight), error, bins, strategy, view
+    )
 
 
 def measure(of: Measure, sample: Sample, kind: Error, bins: int, strategy: Strategy, view: View) -> float:
@@ -137,6 +141,10 @@ def measure(of: Measure, sample: Sample, kind: Error, bins: int, strategy: Strat
     check_choice("view", view, ("top_label", "class_wise"))
     views = [sample.view] if view == "top_label" else sample.against_rest()
     return float(np.mean([of(forecasts, kind, bins, strategy) for forecasts in views]))
+
+
+def _floor_without_outcomes(forecasts: Forecasts, kind: Error, bins: int, strategy: Strategy) -> float:
+    return floor_of(replace(forecasts, outcomes=forecasts.p), kind, bins, strategy)
 
 
 def check_bins(bins: int, strategy: Strategy) -> None:

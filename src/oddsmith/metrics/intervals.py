@@ -60,21 +60,22 @@ def mean_of(
 ) -> Estimate:
     """A weighted mean. Say `positive` for a loss or a cost."""
     shares = weights / weights.sum()
-    mean = shares @ values
+    mean = float(shares @ values)
     margin = margin_of(moves_of(shares * (values - mean), shares, groups))
     return (around_positive if positive else around)(mean, margin)
 
 
 def rate_of(outcomes: Floats, weights: Floats, groups: Array | None = None) -> Estimate:
-    """A weighted share of ones, with Wilson's interval on the effective number of rows."""
-    rate = float(np.average(outcomes, weights=weights))
-    size = effective_rows(weights, len(weights))
-    if groups is not None:
-        units = totals(weights, groups)
-        margin = margin_of(moves_of(weights * (outcomes - rate) / units.sum(), weights / units.sum(), groups))
-        fewest = effective_rows(units, len(units))  # as if the rows of a group were copies
-        size = max(fewest, min(size, rate * (1 - rate) * (_NORMAL / margin) ** 2)) if margin else fewest
-    return wilson(rate, size)
+    """A weighted share of ones, with Wilson's interval on as many equal rows as would be as noisy."""
+    rate, shares = float(np.average(outcomes, weights=weights)), weights / weights.sum()
+    influence, spread = shares * (outcomes - rate), rate * (1 - rate)
+    rows = effective_rows(weights, len(weights))
+    size = spread / float(influence @ influence) if spread and np.ptp(outcomes) == 1 else rows
+    if groups is None:
+        return wilson(rate, size)
+    units, margin = totals(weights, groups), margin_of(moves_of(influence, shares, groups))
+    fewest = size * effective_rows(units, len(units)) / rows  # as if the rows of a group were copies
+    return wilson(rate, max(fewest, min(size, spread * (_NORMAL / margin) ** 2)) if margin else fewest)
 
 
 def wilson(rate: float, size: float) -> Estimate:

@@ -62,8 +62,9 @@ def expected_error_of(forecasts: Forecasts) -> Estimate:
 
 def _trials(forecasts: Forecasts, bins: Bins) -> Floats:
     """For each bin, the number of equal coin tosses whose rate is as noisy as its own."""
-    within = forecasts.shares / bins.shares[bins.of_row]
-    variance = np.bincount(bins.of_row, np.square(within) * forecasts.inside * (1 - forecasts.inside))
+    variance = np.bincount(bins.of_row, forecasts.chance_variance) / np.square(
+        bins.shares * forecasts.weights.sum()
+    )
     return np.clip(bins.predicted * (1 - bins.predicted) / variance, 1, 1e15)
 
 
@@ -98,6 +99,6 @@ def _gap_covariance(forecasts: Forecasts, bins: Bins) -> Floats:
         return np.full_like(products, np.inf)
     gaps = bins.gaps * bins.shares
     covariance = (products - np.outer(gaps, gaps) / units) * units / (units - 1)
-    nominal = np.square(bins.shares) * bins.predicted * (1 - bins.predicted) / bins.sizes
+    nominal = np.bincount(bins.of_row, forecasts.chance_variance) / forecasts.weights.sum() ** 2
     one_sided = (bins.observed == 0) | (bins.observed == 1)
-    return covariance + np.diag(np.maximum(nominal * one_sided, 0) + 1e-12 * np.diag(products))
+    return covariance + np.diag(nominal * one_sided + 1e-12 * np.diag(products))

@@ -62,7 +62,7 @@ def calibration_slope(
 ) -> Estimate:
     """The a of σ(a · logit p + b) (Cox, 1958). Below 1, the probabilities are too extreme.
 
-    Probabilities of exactly 0 or 1 are left out: they have no log odds, and any stand-in would decide the slope.
+    Probabilities of exactly 0 or 1 are left out: they have no log odds, and a stand-in would set the slope.
 
     >>> round(calibration_slope([0, 0, 0, 1, 0, 1, 1, 1], [0.1] * 4 + [0.9] * 4).value, 4)
     0.5

@@ -35,9 +35,28 @@ class Forecasts:
         return float(np.average(self.outcomes, weights=self.weights))
 
     @cached_property
+    def expected(self) -> float:
+        """The mean probability."""
+        return float(self.shares @ self.p)
+
+    @cached_property
     def inside(self) -> Floats:
         """The probabilities, kept off 0 and 1."""
         return np.clip(self.p, SMALLEST, 1 - SMALLEST)
+
+    @cached_property
+    def chance_variance(self) -> Floats:
+        """The variance of each row's weight · (outcome − p), if the probabilities are right.
+
+        Weights may follow the outcome, as when non-events were thinned. So each row's weight is split
+        into its outcome's usual weight, found at like probabilities, and a part of its own.
+        """
+        p, y, weights = self.inside, self.outcomes, self.weights
+        variance, sides = np.square(weights) * p * (1 - p), (weights * y * (1 - p), weights * (1 - y) * p)
+        if np.ptp(weights) == 0 or not all(side.any() for side in sides):
+            return variance
+        of_events, of_others = (np.exp(np.average(np.log(weights), weights=side)) for side in sides)
+        return variance * ((1 - p) * of_events + p * of_others) / (y * of_events + (1 - y) * of_others)
 
     @cached_property
     def ranks(self) -> Array:
@@ -83,11 +102,11 @@ class Sample:
 
     def against_rest(self) -> Iterator[Forecasts]:
         """Each class against the others. Of two classes, the positive one says it all."""
-        if self.binary:
-            yield self.view
-            return
-        for code, column in enumerate(self.p.T):
-            yield Forecasts(column.copy(), (self.labels == code) * 1.0, self.weights, self.groups)
+        return iter([self.view]) if self.binary else map(self.of_class, range(len(self.classes)))
+
+    def of_class(self, code: int) -> Forecasts:
+        """One of more than two classes, against the rest."""
+        return Forecasts(self.p[:, code].copy(), (self.labels == code) * 1.0, self.weights, self.groups)
 
     def of_truth(self) -> Floats:
         """The probability that each row gave to its true class."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, fdtrc, pdtr, pdtrc
 
-from oddsmith.inputs import Floats, effective_rows
+from oddsmith.inputs import Array, Floats, effective_rows
 from oddsmith.metrics.intervals import totals
 from oddsmith.metrics.sample import Forecasts, Sample, as_sample
 
@@ -55,22 +55,21 @@ def joint_p_values(sample: Sample) -> list[float]:
 
 def p_value_of(forecasts: Forecasts) -> float:
     weights, variance = forecasts.weights, forecasts.inside * (1 - forecasts.inside)
-    size = effective_rows(weights, len(weights))
-    information = size * (forecasts.shares @ variance)
+    information = (weights @ variance) ** 2 / forecasts.chance_variance.sum()
     if information < _INFORMATION_PER_TERM:
-        return _count_p_value(forecasts, size)
+        return _count_p_value(forecasts, float(information / (forecasts.shares @ variance)))
     degree = min(_DEGREE, int(information / _INFORMATION_PER_TERM) - 1)
     # Ranking by variance, not by rows, gives each stretch of the polynomials equal information.
     terms = np.polynomial.legendre.legvander(2 * forecasts.share_below(weights * variance) - 1, degree).T
-    terms = _whitened(terms * weights, variance)
-    scores = terms * (forecasts.outcomes - forecasts.p)
+    terms = _whitened(terms, forecasts.chance_variance)
+    scores = terms * (weights * (forecasts.outcomes - forecasts.p))
     statistic = float(np.square(scores.sum(axis=1)).sum())
     if forecasts.groups is None:
         return float(chdtrc(len(scores), statistic))
     return _grouped_p_value(statistic, scores, forecasts)
 
 
-def _whitened(terms: Floats, variance: Floats) -> Floats:
+def _whitened(terms: Array, variance: Floats) -> Floats:
     """Mixtures of the terms whose scores are uncorrelated with variance 1; ties may leave fewer."""
     values, vectors = np.linalg.eigh((terms * variance) @ terms.T)
     real = values > 1e-9 * values[-1]
@@ -97,7 +96,7 @@ def _count_p_value(forecasts: Forecasts, size: float) -> float:
     chances = np.minimum(forecasts.inside, 1 - forecasts.inside)
     if forecasts.groups is not None:  # too little to measure how alike they are, so take them for copies
         units = totals(forecasts.weights, forecasts.groups)
-        size = effective_rows(units, len(units))
+        size = min(size, effective_rows(units, len(units)))
     seen, expected = size * (forecasts.shares @ surprises), size * (forecasts.shares @ chances)
     fewer, more = math.ceil(seen - 1e-6), math.floor(seen + 1e-6)
     return min(1.0, 2 * float(pdtr(fewer, expected)), 2 * float(pdtrc(more - 1, expected)) if more else 1.0)

@@ -24,7 +24,12 @@ def render(evaluation: Evaluation) -> str:
         if binary
         else as_svg("decisions", curves.abstention, decisions.curve),
     }
-    return _environment().get_template("page.html").render(e=evaluation, binary=binary, plots=plots)
+    by_class = {
+        label: as_svg(f"class {number}", reliability.draw_small, diagram)
+        for number, (label, diagram) in enumerate((evaluation.class_diagrams or {}).items())
+    }
+    template = _environment().get_template("page.html")
+    return template.render(e=evaluation, binary=binary, plots=plots, class_plots=by_class)
 
 
 def framed(page: str) -> str:

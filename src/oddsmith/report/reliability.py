@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from oddsmith.evaluation.diagram import Diagram, diagram_of
-from oddsmith.metrics.sample import as_sample
+from oddsmith.evaluation.gather import paired_samples
 from oddsmith.report import style
 from oddsmith.report.style import MAIN, MUTED, NEUTRAL, OTHER
 from oddsmith.results import ResultTable
@@ -38,19 +38,15 @@ def reliability_diagram(
     >>> len(reliability_diagram([0, 0, 1, 1], [0.1, 0.4, 0.6, 0.9]).axes)
     2
     """
-    options = (sample_weight, groups, positive, classes)
-    sample = as_sample(y, p, *options)
-    before = None if uncalibrated is None else as_sample(y, uncalibrated, *options).view
+    sample, before = paired_samples(y, p, uncalibrated, sample_weight, groups, positive, classes)
     with matplotlib.rc_context(style.STYLE):
-        return draw(diagram_of(sample.view, before), sample.binary, figure)
+        return draw(diagram_of(sample.view, before.view if before else None), sample.binary, figure)
 
 
 def draw(diagram: Diagram, binary: bool, figure: Any = None) -> Figure:
     figure = Figure(_SIZE, layout="constrained") if figure is None else figure
     main, below = figure.subplots(2, sharex=True, height_ratios=(4.2, 1))
-    limits = (diagram.histogram["low"][0], diagram.histogram["high"][-1])
-    _set_axes(main, diagram.scale, limits)
-    main.plot(limits, limits, color=MUTED, linewidth=0.9, linestyle=(0, (4, 3)), label="Perfect calibration")
+    limits = _set_axes(main, diagram)
     if diagram.before is not None and diagram.fitted_map is not None:
         _draw_before(main, diagram.before, diagram.fitted_map, limits)
     _draw_curve(main, diagram.curve, limits, "Observed" if diagram.before is None else "After calibration")
@@ -62,13 +58,26 @@ def draw(diagram: Diagram, binary: bool, figure: Any = None) -> Figure:
     return figure
 
 
-def _set_axes(axes: Axes, scale: str, limits: Limits) -> None:
+def draw_small(diagram: Diagram) -> Figure:
+    """The curve alone, as one of several."""
+    figure = Figure((2.9, 2.6), layout="constrained")
+    axes = figure.subplots()
+    _draw_curve(axes, diagram.curve, _set_axes(axes, diagram, ticks=4), "")
+    return figure
+
+
+def _set_axes(axes: Axes, diagram: Diagram, ticks: int = 6) -> Limits:
+    """Equal axes, and the diagonal."""
+    scale, limits = diagram.scale, (diagram.histogram["low"][0], diagram.histogram["high"][-1])
     axes.set(xscale=scale, yscale=scale, xlim=limits, ylim=limits)
+    axes.plot(limits, limits, color=MUTED, linewidth=0.9, linestyle=(0, (4, 3)), label="Perfect calibration")
     for axis in (axes.xaxis, axes.yaxis):
         if scale == "linear":
+            axis.set_ticks(np.linspace(0, 1, 6 if ticks >= 6 else 3))
             style.as_percentages(axis)
         else:
-            style.tick_orders_of_magnitude(axis, *limits)
+            style.tick_orders_of_magnitude(axis, *limits, most=ticks)
+    return limits
 
 
 def _draw_curve(axes: Axes, curve: ResultTable, limits: Limits, label: str) -> None:
@@ -87,7 +96,16 @@ def _draw_curve(axes: Axes, curve: ResultTable, limits: Limits, label: str) -> N
 
 def _draw_before(axes: Axes, curve: ResultTable, fitted_map: ResultTable, limits: Limits) -> None:
     x, y = (np.clip(curve[name], *limits) for name in ("predicted", "observed"))
-    axes.plot(x, y, "s", color=OTHER, markerfacecolor="white", markersize=4.5, label="Before calibration")
+    axes.plot(
+        x,
+        y,
+        "s",
+        color=OTHER,
+        markerfacecolor="white",
+        markersize=4.5,
+        clip_on=False,
+        label="Before calibration",
+    )
     x, y = (np.clip(fitted_map[name], *limits) for name in ("before", "after"))
     axes.plot(x, y, color=OTHER, linewidth=1, alpha=0.8, label="Fitted map")
 

@@ -37,7 +37,6 @@ STYLE: Any = {
     "legend.fontsize": 9,
     "svg.fonttype": "none",
 }
-_MOST_TICKS = 6
 
 
 def as_svg(name: str, draw: Callable[..., Figure], *data: Any) -> Markup:
@@ -57,12 +56,14 @@ def as_percentages(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda share, _: f"{_trimmed(100 * share)}%"))
 
 
-def tick_orders_of_magnitude(axis: Axis, low: float, high: float, *, both_ends: bool = True) -> None:
+def tick_orders_of_magnitude(
+    axis: Axis, low: float, high: float, *, most: int = 7, both_ends: bool = True
+) -> None:
     """Round percentages, as many as fit, for a logit or a log axis."""
     for steps, stride in (((1, 2, 5), 1), ((1, 3), 1), ((1,), 1), ((1,), 2), ((1,), 3)):
         small = np.outer(10.0 ** -np.arange(stride, 10, stride), steps).ravel()
         ticks = np.unique([*small, 0.5, *(1 - small)] if both_ends else small)
-        if len(ticks := ticks[(ticks >= low) & (ticks <= high)]) <= _MOST_TICKS + 1:
+        if len(ticks := ticks[(ticks >= low) & (ticks <= high)]) <= most:
             break
     axis.set_major_locator(FixedLocator(ticks.tolist()))
     axis.set_minor_locator(NullLocator())

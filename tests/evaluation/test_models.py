@@ -1,0 +1,167 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.datasets import load_wine
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_predict
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+
+from oddsmith import (
+    CalibratedBoostingClassifier,
+    CalibratedClassifier,
+    InputError,
+    cross_evaluate,
+    evaluate_model,
+)
+from oddsmith.splits import make_folds
+
+
+def table(rows=900):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 3))
+    return X, (rng.random(rows) < expit(2 * X[:, 1] + 0.7 * X[:, 0])).astype(int)
+
+
+class Spy(ClassifierMixin, BaseEstimator):
+    """Fails if asked about a group or a time that it was fitted on. X holds the group, then the time."""
+
+    def fit(self, X, y, sample_weight=None, groups=None, time=None):
+        assert len(sample_weight) == len(groups) == len(time) == len(y)
+        assert sample_weight.all()
+        self.classes_, self.groups_, self.latest_ = np.unique(y), set(X[:, 0]), X[:, 1].max()
+        return self
+
+    def predict_proba(self, X):
+        assert not self.groups_ & set(X[:, 0])
+        assert X[:, 1].min() > self.latest_
+        return np.full((len(X), 2), 0.5)
+
+
+def test_figures_agree_with_scikit_learns_cross_validation():
+    X, y = table()
+    p = cross_val_predict(GaussianNB(), X, y, cv=make_folds(y, 5), method="predict_proba")
+    calls = []
+    found = cross_evaluate(GaussianNB(), X, y, progress=lambda *call: calls.append(call))
+    assert found.figures["log_loss"].value == pytest.approx(log_loss(y, p))
+    assert calls == [(done, 5) for done in range(1, 6)]
+    constant, logistic = found.baselines["log_loss"]
+    assert constant == pytest.approx(np.log(2), abs=0.01)
+    assert logistic == pytest.approx(log_loss(y, expit(2 * X[:, 1] + 0.7 * X[:, 0])), abs=0.01)
+    assert found.drivers["column"].tolist() == ["x1", "x0", "x2"]
+    assert found.drivers["rise_low"][1] > found.drivers["rise_high"][2]
+
+
+def test_groups_time_and_weights_reach_the_folds_and_the_model():
+    rng = np.random.default_rng(0)
+    groups, time = rng.integers(300, size=900), np.arange(900) // 3
+    X, y = np.c_[groups, time], rng.integers(2, size=900)
+    found = cross_evaluate(make_pipeline(Spy()), X, y, groups, time, sample_weight=np.arange(900) % 4)
+    assert "earlier rows" in found.cohort.source
+    assert found.cohort.groups < found.cohort.rows < 675
+    assert found.drift["name"][found.drift["drifted"]].tolist() == ["x1"]
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["groups", "unmarked copies"])
+def test_repeated_rows_do_not_flatter_a_model_that_memorises(named):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(300), 5)
+    X, y = rng.normal(size=(300, 4))[groups], rng.integers(2, size=300)[groups]
+    found = cross_evaluate(KNeighborsClassifier(3), X, y, groups if named else None)
+    assert found.figures["auc"].low < 0.5 < found.figures["auc"].high
+    assert found.cohort.groups == 300
+
+
+def test_the_calibrator_is_chosen_inside_each_fold():
+    X, y = table(1200)
+    found = cross_evaluate(CalibratedClassifier(GaussianNB(), cv=3), np.tile(X, 4), y, folds=3)
+    assert found.calibrators["chosen"].sum() == 3
+    assert found.calibrators["chosen"][found.calibrators["method"] == "none"] == 0
+    assert found.baselines["slope"][-1] < 0.4 < found.figures["slope"].low
+    assert found.diagram.before is not None
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        sparse.coo_matrix,
+        np.ndarray.tolist,
+        lambda X: pd.DataFrame(X, index=np.arange(len(X))[::-1]),
+        lambda X: pl.DataFrame(X, schema=list("abc")),
+        lambda X: pa.table(dict(zip("abc", X.T, strict=True))),
+    ],
+    ids=["sparse", "lists", "pandas", "polars", "arrow"],
+)
+def test_any_table_gives_the_same_figures(convert):
+    X, y = table(400)
+    found, expected = (cross_evaluate(LogisticRegression(), form, y, folds=2) for form in (convert(X), X))
+    assert found.figures["brier"].value == pytest.approx(expected.figures["brier"].value, rel=1e-4)
+    assert found.drivers["rise"] == pytest.approx(expected.drivers["rise"], abs=1e-4)
+
+
+def test_documents_have_no_columns_to_report_on():
+    documents = ["good fine day", "bad poor day", "fine", "poor"] * 20
+    found = cross_evaluate(make_pipeline(CountVectorizer(), MultinomialNB()), documents, [1, 0] * 40)
+    assert (found.baselines["baseline"].tolist(), found.drivers) == (["constant"], None)
+
+
+def test_text_missing_values_and_a_stated_prevalence():
+    X, y = table(1500)
+    frame = pd.DataFrame(
+        {"sign": np.where(X[:, 1] > 0, "up", "down"), "x": np.where(X[:, 2] > 1, np.nan, X[:, 0])}
+    )
+    model = CalibratedBoostingClassifier(effort="fast", prevalence=0.1, threshold=0.2, n_jobs=1)
+    found = cross_evaluate(model, frame, y, folds=2)
+    assert found.cohort.observed == pytest.approx(0.1)
+    assert found.figures["observed_expected"].value == pytest.approx(1, abs=0.1)
+    assert found.baselines["auc"][1] > 0.75
+    assert (found.decisions.threshold, found.drivers["column"][0]) == (0.2, "sign")
+
+
+def test_the_positive_label_and_a_single_hold_out():
+    X, y = table()
+    words = np.array(["survived", "died"])[y]
+    found = cross_evaluate(GaussianNB(), X, words, positive="died", folds=1)
+    assert (found.cohort.positive, found.cohort.rows) == ("died", 180)
+    assert found.figures["auc"].low > 0.7
+    assert found.drivers["rise"][0] > 0.3
+
+
+def test_a_frozen_part_is_owned_up_to():
+    X, y = table(300)
+    model = CalibratedClassifier(FrozenEstimator(GaussianNB().fit(X, y)), method="platt")
+    assert "frozen part" in cross_evaluate(model, X, y, folds=2).cohort.source
+
+
+def test_a_fitted_model_on_rows_that_lack_a_class():
+    X, y = load_wine(return_X_y=True)
+    model, rows = GaussianNB().fit(X[::2], y[::2]), np.flatnonzero(y[1::2]) * 2 + 1
+    found = evaluate_model(model, X[rows], y[rows])
+    assert found.cohort.counts[0] == 0
+    assert found.figures["log_loss"].value == pytest.approx(
+        log_loss(y[rows], model.predict_proba(X[rows]), labels=[0, 1, 2])
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (SVC(), {}, "CalibratedClassifier"),
+        (Spy(), {"positive": 2}, "choose from 0, 1"),
+        (Spy(), {"by": [1, 2]}, "2 values"),
+        (Spy(), {"folds": 0}, "folds"),
+    ],
+)
+def test_mistakes_are_refused_before_any_fit(model, options, message):
+    with pytest.raises(InputError, match=message):
+        cross_evaluate(model, *table(50), **options)

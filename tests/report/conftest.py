@@ -1,0 +1,44 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+from sklearn.naive_bayes import GaussianNB
+
+from oddsmith import CalibratedClassifier, Policy, cross_evaluate, evaluate
+
+MARKUP = "</svg><img src=x onerror=alert(1)>$\\frac{$ {{ 7 * 7 }} 日本語 " + "long" * 30
+
+
+def full(rng):
+    """Every section, with awkward text wherever users can put text."""
+    X = pd.DataFrame(rng.normal(size=(3000, 2)), columns=[MARKUP, "age"])
+    X["age"] += np.arange(3000) / 1000
+    y = np.array(["!", MARKUP])[(rng.random(3000) < expit(X[MARKUP] - 1)).astype(int)]
+    by = {MARKUP: rng.choice([MARKUP, "other"], 3000), "sex": rng.choice(["f", "m"], 3000)}
+    X["again"] = X[MARKUP]
+    model, days = CalibratedClassifier(GaussianNB(), cv=2), np.datetime64("2024-01-01") + np.arange(3000) // 9
+    found = cross_evaluate(model, X, y, time=days, by=by, folds=2, policy=Policy(1, 3))
+    return replace(found, title=MARKUP, command=MARKUP, warnings=(MARKUP,))
+
+
+def rare(rng):
+    p = expit(rng.normal(-7, 1.5, 40_000))
+    return evaluate(rng.random(len(p)) < p, p)
+
+
+def multiclass(rng):
+    logits = rng.normal(0, 2, (1000, 3))
+    labels = np.array([MARKUP, "b", "c"])[(logits + rng.gumbel(size=logits.shape)).argmax(axis=1)]
+    return evaluate(labels, softmax(logits, axis=1), by=rng.integers(2, size=1000))
+
+
+@pytest.fixture(scope="session")
+def markup():
+    return MARKUP
+
+
+@pytest.fixture(scope="session")
+def evaluations():
+    return {make.__name__: make(np.random.default_rng(0)) for make in (full, rare, multiclass)}

@@ -1,0 +1,60 @@
+"""The page in headless Chromium."""
+
+import shutil
+
+import pytest
+
+# Boxes that reach past the right edge of the window, and text that reaches past its own box.
+OVERFLOWING = """() => [...document.querySelectorAll('body *:not(svg *)')]
+    .filter(e => e.getBoundingClientRect().right > innerWidth + 0.5
+        || e.scrollWidth > e.clientWidth + 1 && e.clientWidth)
+    .map(e => e.outerHTML.slice(0, 80))"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("no chromium on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails the test on any message, dialog or request beyond the file itself."""
+    opened, events = browser.new_page(offline=True), []
+    for kind in ("console", "pageerror", "dialog"):
+        opened.on(kind, lambda event: events.append(event))
+    opened.on("request", lambda request: request.is_navigation_request() or events.append(request))
+    yield opened
+    opened.close()
+    assert events == []
+
+
+@pytest.mark.parametrize("case", ["full", "rare", "multiclass"])
+def test_the_page_is_quiet_and_fits(page, evaluations, case, tmp_path):
+    evaluations[case].to_html(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    assert page.inner_text(".verdict h2") == evaluations[case].verdict.headline
+    assert page.locator("img, script").count() == 0
+    for width in (320, 390, 1200):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(OVERFLOWING) == []
+        assert page.locator("#reliability svg").first.bounding_box()["width"] > 280
+
+
+def test_print_opens_what_is_folded_and_fits_a4(page, evaluations):
+    page.set_viewport_size({"width": 672, "height": 1000})  # A4 less its margins
+    page.set_content(evaluations["full"].to_html())
+    shown = "document.querySelector('pre').checkVisibility()"
+    assert not page.evaluate(shown)
+    page.emulate_media(media="print")
+    assert page.evaluate(shown)
+    assert page.evaluate(OVERFLOWING) == []
+
+
+def test_a_notebook_shows_the_page_and_keeps_its_own_style(page, evaluations, markup):
+    page.set_content(f"<h2>Notebook</h2>{evaluations['full']._repr_html_()}")
+    assert page.frame_locator("iframe").locator("h1").inner_text() == markup
+    assert page.evaluate("getComputedStyle(document.querySelector('h2')).borderBottomWidth") == "0px"
