@@ -20,7 +20,6 @@ from oddsmith.trees.layout import Columns, Features, Layout, arrange_columns, ar
 from oddsmith.trees.partition import column_for
 from oddsmith.trees.records import SPLIT
 from oddsmith.trees.route import scratch_for_leaves
-from oddsmith.trees.split import BARRED
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, nodes go without a kept histogram and both children are built
 _CODES_A_THREAD = 40_000  # with less to do, threads only wait for each other
@@ -131,9 +130,9 @@ class Booster:
             np.zeros((count * self._leaves, forest.FIELDS), np.int32),
             np.zeros(count * self._leaves * self._width + forest.OVERREAD, np.float32),
         )
-        offers = np.full(self._layout.lanes.shape[1], BARRED, np.int32)
+        favours = np.zeros(self._layout.lanes.shape[1], np.float32)
         gains = np.zeros(count * self._leaves, np.float32)
-        return Member(rank, offers, np.zeros(self._outputs, np.int64), grown, gains)
+        return Member(rank, favours, np.zeros(self._outputs, np.int64), grown, gains)
 
 
 def _make_shards(problem: Problem, count: int) -> list[Shard]:

@@ -23,7 +23,6 @@ class Settings:
     subsample: float = 1.0
     by_gradient: bool = False
     feature_share: float = 1.0
-    random_thresholds: bool = False
     threshold_noise: float = 0.0
     feature_noise: float = 0.0
     shared_trees: bool = False
@@ -47,7 +46,6 @@ class Settings:
             features_a_node=max(1, round(self.feature_share * features)),
             threshold_noise=self.threshold_noise,
             feature_noise=self.feature_noise,
-            random_thresholds=self.random_thresholds,
         )
 
     def task(self, training_rows: int) -> Any:

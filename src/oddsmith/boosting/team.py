@@ -18,7 +18,7 @@ from oddsmith.trees.grow import NO_SLOT, Grower
 from oddsmith.trees.histogram import accumulate, clear, combine
 from oddsmith.trees.layout import FEATURE, Columns, Layout, Rows
 from oddsmith.trees.partition import column_for, members_of, partition
-from oddsmith.trees.split import make_offers, search
+from oddsmith.trees.split import quest_of, search, weigh_lanes
 
 _NO_NODE = -1
 _ROWS_TO_SHARE = 2048  # a thread's own histogram is worth merging once it holds about this many rows
@@ -39,7 +39,7 @@ class Member(NamedTuple):
     """What one thread keeps to itself."""
 
     rank: int
-    offers: Array  # see `make_offers`
+    favours: Array  # see `weigh_lanes`
     outputs: Array  # the scores that the growing tree follows
     grown: Packed  # room for the trees of one call
     gains: Array
@@ -74,7 +74,7 @@ def boost(
             index = (line - 1) * trees_a_round + output
             tree = me.grown.trees[index]
             splits, gains = me.grown.splits[tree[forest.FIRST_SPLIT] :], me.gains[tree[forest.FIRST_SPLIT] :]
-            _grow(splits, gains, shard, rows, columns, layout, grower, board, me.rank, me.offers)
+            _grow(splits, gains, shard, rows, columns, layout, grower, board, me.rank, me.favours)
             tree[forest.SPLITS], values = grower.tally.leaves - 1, me.grown.values[tree[forest.FIRST_VALUE] :]
             if task.shared_trees:
                 _set_class_values(values, reports[line - 1], task, shard, grower, board, me, round_key)
@@ -145,12 +145,12 @@ def _grow(
     grower: Grower,
     board: Board,
     rank: int,
-    offers: Array,
+    favours: Array,
 ) -> None:
     nodes, tally, rules = grower.nodes, grower.tally, grower.rules
     built, sibling = 0, _NO_NODE
     while True:
-        _examine(built, sibling, shard.members, shard.cells, rows, layout, grower, board, rank, offers)
+        _examine(built, sibling, shard.members, shard.cells, rows, layout, grower, board, rank, favours)
         index = grow.next_node(grower)
         if index < 0:
             return
@@ -181,7 +181,7 @@ def _examine(
     grower: Grower,
     board: Board,
     rank: int,
-    offers: Array,
+    favours: Array,
 ) -> None:
     """Find and offer the best splits of one node, or of two siblings, the smaller first.
 
@@ -211,7 +211,8 @@ def _examine(
             meet(board.meeting, threads)
         splittable, proposal.gain = grow.may_split(node, rules), 0
         if splittable:
-            make_offers(offers, node, layout, rules)
+            weigh_lanes(favours, node, layout, rules)
+        quest = quest_of(node, rules, grower.tally.scale)
         panel, last = board.panels[rank], board.panels[rank + 1]
         while panel < last:  # a tile at a time, so that it is searched while still in cache
             stop = last if rows.sparse else min(last, panel // 2 * 2 + 2)
@@ -226,9 +227,7 @@ def _examine(
                     other = board.histograms[thread - threads] if by_rows else sibling
                     combine(histogram, other, 1 if by_rows else -1, low, high)
             for searched in range(panel, stop if splittable else panel):
-                search(
-                    proposal, node, histogram, offers, layout, searched, rules.l2 * grower.tally.scale, rules
-                )
+                search(proposal, quest, histogram, favours, layout, searched)
             panel = stop
         if by_rows or side == count - 1:
             meet(board.meeting, threads)

@@ -4,7 +4,7 @@ Unlike members make unlike mistakes, which the blend averages away:
 
 - *sharp* trees see every column and trust small, pure leaves;
 - *paired* trees also see differences of correlated columns and pairs of categories;
-- *loose* trees are deep, and split a few columns at thresholds drawn at random;
+- *loose* trees are deep, and choose among few columns at each split;
 - the *linear* member is a ridge-logistic regression.
 """
 
@@ -48,17 +48,9 @@ def choose_recipe(examples: Examples, effort: str, seed: int) -> Recipe:
         threshold_noise=1,
         shared_trees=many,
     )
-    sharp = replace(common, max_leaves=round(14 * size), l2=common.l2 / 2)
-    paired = replace(common, max_leaves=round(16 * size), feature_noise=0.6, feature_share=0.5)
-    loose = replace(
-        common,
-        learning_rate=1.4 * rate,
-        max_leaves=round(32 * size),
-        l2=2 * common.l2,
-        feature_share=0.3,
-        threshold_noise=0,
-        random_thresholds=True,
-    )
+    sharp = replace(common, learning_rate=0.7 * rate, max_leaves=round(28 * size), l2=common.l2 / 4)
+    paired = replace(common, max_leaves=round(10 * size), feature_noise=0.6, feature_share=0.8)
+    loose = replace(common, max_leaves=round(32 * size), l2=2 * common.l2, feature_share=0.3, feature_noise=1)
     kinds = {"sharp": sharp, "paired": paired, "loose": loose}
     if effort == "fast":
         kinds = {"sharp": replace(sharp, l2=common.l2, feature_noise=0.6)}

@@ -15,8 +15,7 @@ RULES = np.dtype(
         ("learning_rate", "f8"),
         ("coupling", "f8"),  # see `grow.step`
         ("features_a_node", "i8"),
-        ("random_thresholds", "?"),
-        ("threshold_noise", "f8"),
+        ("threshold_noise", "f8"),  # see `split`
         ("feature_noise", "f8"),
     ],
     align=True,

@@ -3,15 +3,18 @@
 With a = H_left + λ and b = H_right + λ, the second-order gain G_left²/a + G_right²/b − G²/(H + λ) is
 (G_left·b − G_right·a)² / (a·b·(a + b)) plus a constant. That form has no cancellation, so float32 is
 enough, and the sign of its bracket says which side scores higher.
+
+Noise, where asked for, scales each candidate's merit down at random. Near-equal splits then take turns
+from tree to tree, which smooths the ensemble, while a split that stands out still wins.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.inputs import Array
 from oddsmith.runtime.chance import below, derive, uniforms
-from oddsmith.runtime.intrinsics import peek
+from oddsmith.runtime.intrinsics import peek, poke
 from oddsmith.runtime.jit import helper
 from oddsmith.runtime.simd import (
     arange,
@@ -23,95 +26,103 @@ from oddsmith.runtime.simd import (
     lane,
     largest,
     load,
+    store,
     view,
     where,
 )
 from oddsmith.trees.layout import BINS, DIRECTION, ORDERED, PANEL, Layout, gradient_of, hessian_of
 
-BARRED, ANY_BIN = -2, -1  # other entries of `offers` name the one bin that a lane may split at
+
+class Quest(NamedTuple):
+    """What a node asks of a split."""
+
+    sums: int
+    least_hessian: int
+    l2: float  # in integer units
+    noise: float
+    key: Any
 
 
 @helper
-def make_offers(offers: Array, node: Any, layout: Layout, rules: Any) -> None:
-    """Say for each lane where this node may split it: column sampling, constraints, random thresholds."""
+def quest_of(node: Any, rules: Any, scale: float) -> Quest:
+    return Quest(node.sums, int(node.min_hessian), rules.l2 * scale, rules.threshold_noise, node.key)
+
+
+@helper
+def weigh_lanes(favours: Array, node: Any, layout: Layout, rules: Any) -> None:
+    """Give each lane a factor for its merits: 0 where sampling or an interaction constraint bars it."""
     left = 0
     for at in range(layout.features):
-        left += (peek(layout.sets, at) & node.sets) != 0
+        allowed = (peek(layout.sets, at) & node.sets) != 0
+        poke(favours, at, allowed)
+        left += allowed
     wanted = rules.features_a_node
-    for at in range(layout.features):
-        offer = BARRED
-        if peek(layout.sets, at) & node.sets:
-            if wanted >= left or below(derive(node.key, 2 * at + 2), left) < wanted:  # selection sampling
-                wanted -= 1
-                offer = ANY_BIN
-                if rules.random_thresholds and layout.lanes[ORDERED, at]:
-                    offer = 1 + below(derive(node.key, 2 * at + 3), max(1, layout.lanes[BINS, at] - 2))
-            left -= 1
-        offers[at] = offer
+    for at in range(layout.features if wanted < left else 0):  # selection sampling
+        allowed = peek(favours, at) > 0
+        chosen = allowed & (below(derive(node.key, at + 2), left) < wanted)
+        poke(favours, at, chosen)
+        wanted, left = wanted - chosen, left - allowed
+    for at in range(0, layout.features if rules.feature_noise else 0, PANEL):
+        luck = 1 - uniforms(node.key, arange(PANEL) + at) * rules.feature_noise
+        store(favours, at, load(favours, at, PANEL) * luck)
 
 
 @helper
-def search(
-    best: Any, node: Any, histogram: Array, offers: Array, layout: Layout, panel: int, l2: float, rules: Any
-) -> None:
+def search(best: Any, quest: Quest, histogram: Array, favours: Array, layout: Layout, panel: int) -> None:
     """Put the panel's best split into `best`, if it gains more than the one there."""
-    if not bits(load(offers, panel * PANEL, PANEL) > BARRED):
+    favour = load(favours, panel * PANEL, PANEL)
+    if not bits(favour > 0):
         return
-    start, stop = layout.panel_start[panel], layout.panel_start[panel + 1]
+    start, stop = peek(layout.panel_start, panel), peek(layout.panel_start, panel + 1)
     has_missing = bits(load(histogram, start, PANEL) == 0) != (1 << PANEL) - 1
+    gradient, hessian = float(gradient_of(quest.sums)), hessian_of(quest.sums) + quest.l2
     for first_bin in range(1 + has_missing):  # missing values go left, and then right
-        merits, bins = _sweep(node, histogram, offers, layout.lanes, panel, start, stop, first_bin, l2, rules)
+        merits, bins = _sweep(quest, histogram, favour, layout.lanes, panel, start, stop, first_bin)
         merit = largest(merits)
-        if merit <= 0:
-            continue
-        gradient, hessian = float(gradient_of(node.sums)), hessian_of(node.sums) + l2
-        gain = (merit - gradient * gradient * l2 / hessian) / (hessian + l2)
+        gain = (merit - gradient * gradient * quest.l2 / hessian) / (hessian + quest.l2)
         if gain > best.gain:
             place = 0
             while lane(merits, place) < merit:
                 place += 1
             best.gain, best.lane = gain, panel * PANEL + place
-            _describe(best, node, histogram, layout.lanes, start + place, first_bin, lane(bins, place))
+            _describe(best, quest.sums, histogram, layout.lanes, start + place, first_bin, lane(bins, place))
 
 
 @helper
 def _sweep(
-    node: Any,
+    quest: Quest,
     histogram: Array,
-    offers: Array,
+    favour: Any,
     lanes: Array,
     panel: int,
     start: int,
     stop: int,
     first_bin: int,
-    l2: float,
-    rules: Any,
 ) -> tuple[Any, Any]:
     """Each lane's greatest merit, and the last bin on the left side of that split."""
-    offer = load(offers, panel * PANEL, PANEL)
-    anywhere = offer == ANY_BIN
-    direction = cast(load(lanes[DIRECTION], panel * PANEL, PANEL), np.float32)
-    ordered = load(lanes[ORDERED], panel * PANEL, PANEL)
+    first_lane, line = panel * PANEL, lanes.shape[1]
+    direction = cast(load(lanes, DIRECTION * line + first_lane, PANEL), np.float32)
+    ordered = load(lanes, ORDERED * line + first_lane, PANEL)
     carried = interleave(ordered, ordered)  # a category's left side is its own bin alone
-    gradient, hessian = gradient_of(node.sums), hessian_of(node.sums)
-    least = np.int64(node.min_hessian)
-    left = carried & 0
-    merits, bins = full(np.float32(0), PANEL), full(np.int32(0), PANEL)
+    gradient, hessian, least = gradient_of(quest.sums), hessian_of(quest.sums), quest.least_hessian
+    dice = view(uniforms(~quest.key, arange(PANEL) + first_lane), np.int32) * 0x61C88647
+    middle, spread = favour * (1 - quest.noise / 2), favour * (quest.noise * 2.0**-32)
+    left, merits, bins = carried & 0, full(np.float32(0), PANEL), full(np.int32(0), PANEL)
     at = bins + first_bin
-    luck = uniforms(node.key, arange(PANEL) + panel * PANEL)
-    favour, dice = 1 - luck * rules.feature_noise, view(luck, np.uint32) * 0x9E3779B1
-    middle, spread = favour * (1 - rules.threshold_noise / 2), favour * (rules.threshold_noise * 2.0**-32)
     for cell in range(start + first_bin * PANEL, stop, PANEL):
         left = (left & carried) + view(load(histogram, cell, PANEL), np.int32)
         left_hessian, left_gradient = every_other(left, 0), every_other(left, 1)
         right_hessian = hessian - left_hessian
-        a, b = cast(left_hessian, np.float32) + l2, cast(right_hessian, np.float32) + l2
+        a, b = cast(left_hessian, np.float32) + quest.l2, cast(right_hessian, np.float32) + quest.l2
         contrast = cast(left_gradient, np.float32) * b - cast(gradient - left_gradient, np.float32) * a
-        dice += dice << 5
-        dice += 0x9E3779B1
-        merit = contrast / (a * b) * contrast * (middle + spread * cast(view(dice, np.int32), np.float32))
-        allowed = (left_hessian >= least) & (right_hessian >= least) & (contrast * direction >= 0)
-        better = allowed & (anywhere | (offer == at)) & (merit > merits)
+        dice = dice + (dice << 5) + 0x61C88647
+        merit = contrast / (a * b) * contrast * (middle + spread * cast(dice, np.float32))
+        better = (
+            (left_hessian >= least)
+            & (right_hessian >= least)
+            & (contrast * direction >= 0)
+            & (merit > merits)
+        )
         merits, bins = where(better, merit, merits), where(better, at, bins)
         at += 1
     return merits, bins
@@ -119,19 +130,20 @@ def _sweep(
 
 @helper
 def _describe(
-    best: Any, node: Any, histogram: Array, lanes: Array, first_cell: int, low: int, last: int
+    best: Any, sums: int, histogram: Array, lanes: Array, first_cell: int, low: int, last: int
 ) -> None:
     if not lanes[ORDERED, best.lane]:
         best.low, best.span, best.left_sums = last, 0, peek(histogram, first_cell + last * PANEL)
         return
-    sums = 0
+    left, bins = 0, lanes[BINS, best.lane]
     for code in range(low, last + 1):
-        sums += peek(histogram, first_cell + code * PANEL)
-    if last > 0:  # cut in the middle of the bins that the node leaves empty
-        beyond = last + 1
-        while beyond < lanes[BINS, best.lane] and peek(histogram, first_cell + beyond * PANEL) == 0:
-            beyond += 1
-        last = (last + beyond - 1) // 2 if beyond < lanes[BINS, best.lane] else beyond - 1
+        left += peek(histogram, first_cell + code * PANEL)
+    before, beyond = last, last + 1  # cut in the middle of the bins that the node leaves empty
+    while before > 0 and peek(histogram, first_cell + before * PANEL) == 0:
+        before -= 1
+    while beyond < bins and peek(histogram, first_cell + beyond * PANEL) == 0:
+        beyond += 1
+    last = 0 if before == 0 else bins - 1 if beyond == bins else (before + beyond - 1) // 2
     if peek(histogram, first_cell) == 0:  # with none here to learn from, missing values join the larger side
-        low = int(2 * hessian_of(sums) < hessian_of(node.sums))
-    best.low, best.span, best.left_sums = low, last - low, sums
+        low = int(2 * hessian_of(left) < hessian_of(sums))
+    best.low, best.span, best.left_sums = low, last - low, left
