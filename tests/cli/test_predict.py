@@ -22,6 +22,7 @@ def small_batches(monkeypatch):
 def test_rows_keep_their_order_and_their_ids(run, new, small_batches):
     result = run("predict risk.odds new.csv --keep ID")
     assert result.err == ""
+    assert run("predict risk.odds new.csv --keep age").out.splitlines()[1].startswith(f"{new['age'][0]},")
     assert result.table["id"].equals(new["id"])
     np.testing.assert_array_equal(
         result.table["probability"], oddsmith.load("risk.odds").predict_proba(new)[:, 1]
@@ -106,6 +107,15 @@ def test_reasons_are_the_library_s(run, new, small_batches):
     table = run("predict risk.odds new.csv --false-negative 3 --reasons 2").table
     truth = oddsmith.load("risk.odds").decide(new, oddsmith.Policy(false_negative=3), reasons=2)
     assert table["reason_1"].fill_null("").to_list() == [reason or "" for reason in truth["reason_1"]]
+
+
+def test_no_row_is_skipped_in_silence(run):
+    header, rest = Path("new.csv").read_text().split("\n", 1)
+    Path("units.csv").write_text(f"{header}\n,years,mmol/l,,,,\n{rest}Total,5,6,,,,\n")
+    result = run("predict risk.odds units.csv")
+    assert result.out == run("predict risk.odds new.csv").out
+    assert "row of units" in result.err
+    assert "totals in line 1,503" in result.err
 
 
 def test_no_rows_give_a_header(run, new):

@@ -176,6 +176,7 @@ def test_a_broken_row_is_named(read, line, message, monkeypatch):
     [
         (b"", "no rows"),
         (b"a,b\n", "header but no rows"),
+        (b"^a$,b\n1,2\n", "rename column"),
         (b"a,b,a\n1,2,3\n", "repeats 'a'"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-12], "gzip file is damaged"),
         (b"PAR1\x15\x00nonsense", "damaged Parquet"),
@@ -185,7 +186,7 @@ def test_a_broken_row_is_named(read, line, message, monkeypatch):
         (b"a,b\n1," + b"x" * (MOST_CELL_BYTES + 1), "longer than 1 MiB"),
         (b"a,b\n" + b"1,x\n" * 2000 + b"1," + b"x" * (MOST_CELL_BYTES + 1), "longer than 1 MiB"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unreadable_file_says_why(read, content, message):
     with pytest.raises(InputError, match=message):

@@ -111,7 +111,7 @@ def conform(save):
     def conform(content, kinds, source=None, categories=None):
         with open_table(save(content, "new.csv"), ReadOptions(), kinds) as file:
             conformer = Conformer(file, kinds, categories or {}, source or Source())
-            frame = pl.concat(conformer.typed(batch) for batch, _ in file.batches())
+            frame = pl.concat(conformer.typed(batch) for batch, _ in file.batches(conformer.plain_numbers()))
             conformer.finish()
         return frame
 

@@ -102,7 +102,7 @@ def _write_effects(
 def _effects(model: Model, scorer: Scorer, kept: list[str]) -> Iterator[pl.DataFrame]:
     """The base and the effects add up to the log odds; among more classes, to the likeliest one's logit."""
     names = [f"effect_{name}" for name in model.schema.names]
-    for batch in scorer.batches("Explaining", []):
+    for batch in scorer.batches("Explaining", kept=kept):
         with console.muted():
             explanation = model.explain(batch.features, n_jobs=scorer.threads)
         base, values = explanation.base, explanation.values

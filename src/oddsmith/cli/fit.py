@@ -17,6 +17,7 @@ from oddsmith.cli.reporting import publish
 from oddsmith.cli.saved import fingerprint, read_prevalence
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError
+from oddsmith.inputs import check_number
 from oddsmith.model.model import Model
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.writing import check_outputs
@@ -90,6 +91,8 @@ def fit(
     """
     output = output or _default_output(data)
     check_outputs([output, report], [data])
+    if folds is not None:
+        check_number("--folds", folds, 1, whole=True)
     evaluate = bool(evaluate or report or roles.by or folds is not None)
     if costs.columns and not evaluate:
         raise InputError("a model cannot keep costs from a column; give them to predict, or add --report")

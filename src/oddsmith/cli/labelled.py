@@ -1,6 +1,6 @@
 """A file whose outcomes are known: its labels, and the other columns that have a role."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class Labelled:
     """The rows that have a label. Of two `classes` the positive one is last, and `codes` index them."""
 
     def __init__(
-        self, file: TableFile, roles: Roles, as_written: Sequence[str] = (), classes: Array | None = None
+        self, file: TableFile, roles: Roles, as_written: Collection[str] = (), classes: Array | None = None
     ) -> None:
         """`classes` are a model's. Without them, they are the labels found."""
         if roles.target is None:

@@ -77,7 +77,7 @@ def predict(
 
 def _results(scorer: Scorer, costs: Costs, kept: list[str], reasons: int) -> Iterator[pl.DataFrame]:
     saved, decide = scorer.saved, _decider(scorer, costs)
-    for batch in scorer.batches("Predicting", costs.columns):
+    for batch in scorer.batches("Predicting", costs.columns, kept):
         results = [*_probabilities(batch.p, saved.classes), *decide(batch)]
         if reasons and isinstance(saved, Model):
             results += _reasons(saved, batch, _policy(saved, costs, batch.amounts), reasons, scorer.threads)

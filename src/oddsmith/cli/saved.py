@@ -58,7 +58,10 @@ def read_grouped_features(
 ) -> tuple[pl.DataFrame, Array | None]:
     with open_table(path, reading, model.schema.names) as file:
         conformer, extra = conformer_for(model, file), [] if group is None else [file.column(group)]
-        parts = [(conformer.typed(batch), batch[extra]) for batch, _ in file.batches()]
+        parts = [
+            (conformer.typed(batch), batch[extra])
+            for batch, _ in file.batches(conformer.plain_numbers(extra))
+        ]
     features, groups = (pl.concat(frames) for frames in zip(*parts, strict=True))
     conformer.finish()
     warn_of_skipped(file)
@@ -76,7 +79,9 @@ def open_with_labels(
     with open_table(path, reading, model.schema.names) as file:
         conformer, target = conformer_for(model, file), roles.target or model.source.target
         roles = replace(roles, target=conformer.places.get(target or "", target))
-        rows = Labelled(file, roles, file.names, model.classes)
+        rows = Labelled(
+            file, roles, set(file.names).difference(conformer.plain_numbers().blanks), model.classes
+        )
         features = rows.kept(conformer.typed(rows.typist.cells))
         conformer.finish()
     return rows, features

@@ -1,7 +1,7 @@
 """A file's probabilities, batch by batch, from a saved model or calibrator."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from oddsmith.table.files.source import Source
 
 class Scored(NamedTuple):
     start: int  # the rows before this batch
-    cells: pl.DataFrame  # as written
+    cells: pl.DataFrame  # the kept columns are as written
     features: pl.DataFrame
     p: Floats  # (rows, classes)
     amounts: dict[str, Floats]  # the other numeric columns that were asked for
@@ -48,14 +48,14 @@ class Scorer:
         self.saved, self.file, self.rows = saved, file, 0
         self._scores, self.threads = scores, threads
 
-    def batches(self, doing: str, amounts: list[str]) -> Iterator[Scored]:
+    def batches(self, doing: str, amounts: Sequence[str] = (), kept: Sequence[str] = ()) -> Iterator[Scored]:
         """One pass over the file. Warnings about its rows come once, at the end."""
         conformer, self.rows = self._conformer(), 0
         names = {name: self.file.column(name) for name in amounts}
         numbers = _own_numbers(self.file, list(names.values())) if names else None
         unseen: Counter[str] = Counter()
         with console.progress(doing) as advance:
-            for cells, share in self.file.batches():
+            for cells, share in self.file.batches(conformer.plain_numbers(kept)):
                 features, extra = conformer.typed(cells), numbers.typed(cells) if numbers else cells
                 values = {name: self._finite(extra[column]) for name, column in names.items()}
                 yield Scored(self.rows, cells, features, self._probabilities(features, unseen), values)

@@ -13,6 +13,7 @@ from oddsmith.errors import InputError
 from oddsmith.table.files.options import MOST_CELL_BYTES, MOST_ROW_BYTES
 
 BLOCK_BYTES = 8 << 20
+_STUDIED_BYTES = 1 << 20
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _SAVE_AS_UTF8 = "save it as CSV in UTF-8, or name its encoding with --encoding"
 
@@ -65,6 +66,12 @@ class TextBlocks:
                     yield piece
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
+
+
+def first_rows(block: bytes) -> bytes:
+    """Enough of the first block to study, however wide its rows."""
+    top = block[: _STUDIED_BYTES + 8 * block.find(b"\n")]
+    return top[: _end_of_rows(top)] if len(top) < len(block) and _end_of_rows(top) else block
 
 
 def count_byte(data: bytes | memoryview, character: str) -> int:

@@ -21,10 +21,22 @@ class PlainNumbers:
     blanks: dict[str, str] = field(default_factory=dict)  # each column's word for a missing number
     decimal_comma: bool = False
 
-    def cast(self, cells: pl.Series) -> pl.Series:
-        """Raises Polars' `InvalidOperationError` unless every cell is plain."""
+    def cast(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Parse those that came as text. Raises Polars' `InvalidOperationError` unless all are plain."""
+        texts = [name for name, dtype in cells.schema.items() if dtype == pl.String and name in self.blanks]
+        return cells.with_columns(self._floats(cells[name]) for name in texts) if texts else cells
+
+    def _floats(self, cells: pl.Series) -> pl.Series:
         text = cells.str.strip_chars().replace(dict.fromkeys(["", self.blanks[cells.name].strip()]))
-        return (text.str.replace_many({",": ".", ".": ","}) if self.decimal_comma else text).cast(pl.Float64)
+        return with_decimal_points(text, self.decimal_comma).cast(pl.Float64)
+
+
+NONE_PLAIN = PlainNumbers()
+
+
+def with_decimal_points(text: pl.Series, decimal_comma: bool) -> pl.Series:
+    """The marks are swapped, so that a number with a thousands point is not taken for a plain one."""
+    return text.str.replace_many({",": ".", ".": ","}) if decimal_comma else text
 
 
 class TableFile(ABC):
@@ -45,14 +57,17 @@ class TableFile(ABC):
         """The format and dialect, in words."""
 
     @abstractmethod
-    def batches(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        """The rows in order, in at least one batch, each with the share of the file read so far."""
+    def batches(self, numbers: PlainNumbers = NONE_PLAIN) -> Iterator[tuple[pl.DataFrame, float]]:
+        """The rows in order, in at least one batch, each with the share of the file read so far.
+
+        The columns in `numbers` may come as floats.
+        """
 
     def sample(self) -> pl.DataFrame:
         """The first rows."""
         return next(self.batches())[0].head(SAMPLE_ROWS)
 
-    def whole(self, numbers: PlainNumbers | None = None) -> pl.DataFrame:
+    def whole(self, numbers: PlainNumbers = NONE_PLAIN) -> pl.DataFrame:
         """Every row. The columns in `numbers` may come as floats."""
         return pl.concat([batch for batch, _ in self.batches()], rechunk=False)
 

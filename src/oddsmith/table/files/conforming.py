@@ -1,12 +1,12 @@
 """Read a later file under the types that were fixed at fit, in whatever dialect it was saved."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from oddsmith.errors import InputError, listed, suggest, warn
-from oddsmith.table.files.cells import TableFile
+from oddsmith.table.files.cells import PlainNumbers, TableFile
 from oddsmith.table.files.habits import Habits, describe_strays, strays
 from oddsmith.table.files.numbers import parse_truths
 from oddsmith.table.files.source import Source, Spelling
@@ -40,6 +40,11 @@ class Conformer:
         )
         self._tallies: dict[str, _Tally] = {}
         self._rows_before = 0
+
+    def plain_numbers(self, as_written: Collection[str] = ()) -> PlainNumbers:
+        """What to ask of the file's batches, so that they need the least work here."""
+        numeric = {self.places[name] for name, kind in self._kinds.items() if kind == "number"}
+        return self._habits.plain_numbers(numeric.difference(as_written))
 
     def typed(self, batch: pl.DataFrame) -> pl.DataFrame:
         columns = [self._column(batch[self.places[name]].alias(name)) for name in self._kinds]

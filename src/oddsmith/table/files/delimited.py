@@ -13,8 +13,8 @@ from typing import NamedTuple
 import polars as pl
 
 from oddsmith.errors import InputError
-from oddsmith.table.files.blocks import TextBlocks, count_byte
-from oddsmith.table.files.cells import SAMPLE_ROWS, PlainNumbers, TableFile, check_cell_lengths
+from oddsmith.table.files.blocks import TextBlocks, count_byte, first_rows
+from oddsmith.table.files.cells import NONE_PLAIN, SAMPLE_ROWS, PlainNumbers, TableFile, check_cell_lengths
 from oddsmith.table.files.layout import HEAD_ROWS, SEPARATORS, find_layout, find_separator
 from oddsmith.table.files.options import MOST_CELL_BYTES, ReadOptions
 from oddsmith.table.files.rows import Numbered, gather, is_total
@@ -37,7 +37,7 @@ class DelimitedFile(TableFile):
         super().__init__(name, options)
         options.refuse("sheet", kind="a text file")
         self._blocks = blocks
-        block, _ = next(iter(blocks))
+        block = first_rows(next(iter(blocks))[0])
         head = b"".join(islice(io.BytesIO(block), HEAD_ROWS)).decode()
         if "\0" in head[:20]:
             raise InputError(f"{name} is not CSV, Parquet or xlsx; if it is text, give its --encoding")
@@ -59,22 +59,21 @@ class DelimitedFile(TableFile):
     def sample(self) -> pl.DataFrame:
         return gather(self._first_rows, self._layout, True, [])
 
-    def batches(self) -> Iterator[tuple[pl.DataFrame, float]]:
-        self.skipped = []
+    def batches(self, numbers: PlainNumbers = NONE_PLAIN) -> Iterator[tuple[pl.DataFrame, float]]:
+        self.skipped = list(self._layout.skipped)
         for block in self._body():
-            cells, skipped = self._parse(block, PlainNumbers())
+            cells, skipped = self._parse(block, numbers)
             self.skipped += skipped
             yield cells, self._blocks.share_read
 
-    def whole(self, numbers: PlainNumbers | None = None) -> pl.DataFrame:
-        parse = partial(self._parse, numbers=numbers or PlainNumbers())
+    def whole(self, numbers: PlainNumbers = NONE_PLAIN) -> pl.DataFrame:
+        with ThreadPoolExecutor(2) as pool:  # one block is cut and checked while another is parsed
+            parts = list(pool.map(partial(self._parse, numbers=numbers), self._body()))
+        self.skipped = self._layout.skipped + [row for _, skipped in parts for row in skipped]
         try:
-            with ThreadPoolExecutor(2) as pool:  # one block is cut and checked while another is parsed
-                parts = list(pool.map(parse, self._body()))
+            return pl.concat([numbers.cast(cells) for cells, _ in parts], rechunk=False)
         except pl.exceptions.InvalidOperationError:  # not all plain numbers after all
-            return super().whole()
-        self.skipped = [row for _, skipped in parts for row in skipped]
-        return pl.concat([cells for cells, _ in parts], rechunk=False)
+            return self.whole()
 
     def _body(self) -> Iterator[_Block]:
         lines = 0
@@ -89,11 +88,10 @@ class DelimitedFile(TableFile):
         """The block's rows of data, and a description of any others."""
         skipped: list[str] = []
         cells = self._regular(block, numbers)
+        if cells is None and numbers.blanks:
+            cells = self._regular(block, NONE_PLAIN)
         if cells is None:
-            cells = self._regular(block, PlainNumbers()) if numbers.blanks else None
-            if cells is None:
-                cells = gather(self._rows(block.data, block.lines_before), self._layout, block.last, skipped)
-            cells = cells.with_columns(numbers.cast(cells[name]) for name in numbers.blanks)
+            cells = gather(self._rows(block.data, block.lines_before), self._layout, block.last, skipped)
         return check_cell_lengths(cells), skipped
 
     def _regular(self, block: _Block, numbers: PlainNumbers) -> pl.DataFrame | None:

@@ -1,13 +1,16 @@
 """How one file writes its numbers and dates, and the reading of a column by those habits."""
 
+from collections.abc import Collection
+
 import polars as pl
 
 from oddsmith.errors import InputError
 from oddsmith.table.files import dates, numbers
-from oddsmith.table.files.cells import TableFile
+from oddsmith.table.files.cells import NONE_PLAIN, PlainNumbers, TableFile, with_decimal_points
 from oddsmith.table.files.source import Source, Spelling
-from oddsmith.table.files.words import NO_VALUE, tidy_cells
+from oddsmith.table.files.words import NO_VALUE, fold, tidy_cells
 
+CODE = r"^0\d\d+$"  # digits that a number would not keep
 _EVIDENCE_CELLS = 200_000
 
 
@@ -27,6 +30,24 @@ class Habits:
         self.decimal = self.options.decimal or seen or trained or usual
         self._date_order = self.options.dates or _clear_winner(dates.order_evidence(cells))
         self.orders: dict[str, str] = {}  # of day and month, in each column where it has mattered
+
+    def plain_numbers(self, names: Collection[str]) -> PlainNumbers:
+        """Those of the columns whose first rows are plain numbers, but for one word that means "missing"."""
+        texts = [column for column in self.sample if column.name in names]
+        if self.decimal is None or self._typed_file or not texts:
+            return NONE_PLAIN
+        cells, comma = pl.concat(texts), self.decimal == "comma"
+        text = with_decimal_points(cells.str.strip_chars_start(), comma)
+        lossy = text.str.contains(rf"{CODE}|^-?\d{{16,}}$")
+        rows = ((text.cast(pl.Float64, strict=False).is_null() & (text != "")) | lossy).arg_true()
+        found = pl.DataFrame({"column": rows // self.sample.height, "word": cells.gather(rows)})
+        blanks = {column.name: "" for column in texts}
+        for column, words in found.group_by("column").agg(pl.col("word").unique().head(2)).iter_rows():
+            if len(words) == 1 and fold(words[0]) in NO_VALUE:
+                blanks[texts[column].name] = words[0]
+            else:
+                del blanks[texts[column].name]
+        return PlainNumbers(blanks, comma)
 
     def numbers(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
         """Text as numbers, null where it is none."""

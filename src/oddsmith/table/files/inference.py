@@ -6,9 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from oddsmith.errors import InputError, listed, warn
-from oddsmith.table.files.cells import PlainNumbers, TableFile
+from oddsmith.table.files.cells import TableFile
 from oddsmith.table.files.dates import parse_iso
-from oddsmith.table.files.habits import Habits, describe_strays, strays
+from oddsmith.table.files.habits import CODE, Habits, describe_strays, strays
 from oddsmith.table.files.numbers import find_unit, parse_truths
 from oddsmith.table.files.source import Source, Spelling
 from oddsmith.table.files.words import NO_VALUE, as_text, fold, merge_spellings, tidy_cells
@@ -16,7 +16,6 @@ from oddsmith.table.files.words import NO_VALUE, as_text, fold, merge_spellings,
 _PROBE_ROWS = 2_000
 _FEW_VALUES = 20  # so few distinct numbers lose little as categories
 _FEW_WORDS = 5
-_CODE = r"^0\d\d+$"
 
 
 class Typist:
@@ -25,7 +24,7 @@ class Typist:
     def __init__(self, file: TableFile, as_written: Collection[str] = ()) -> None:
         """Columns `as_written` stay text in `cells`; others may arrive there as floats, which is quicker."""
         self.file, self.habits = file, Habits(file, Source())
-        self.cells = file.whole(self._plain_columns(as_written))
+        self.cells = file.whole(self.habits.plain_numbers(set(file.names).difference(as_written)))
         if self.cells.is_empty():
             raise InputError(f"{file.name} has a header but no rows; export it again")
         self.notes: list[str] = []
@@ -55,7 +54,7 @@ class Typist:
             return self._accept(cells, parse_truths(tidy_cells(cells)), "number")
         if len(probe) and probe.str.contains(r"\d").sum() < 0.02 * len(probe):
             return self.categories(name)
-        if probe.str.contains(_CODE).any() and probe.str.contains(r"^\d+$").all():
+        if probe.str.contains(CODE).any() and probe.str.contains(r"^\d+$").all():
             self.notes.append(f"{name!r} has leading zeros, so it holds codes (see --numeric)")
             return self.categories(name)
         return self._measured(cells, probe)
@@ -66,6 +65,7 @@ class Typist:
             return self.cells[name]
         cells = as_text(self.cells[name])
         values = self._as_numbers(cells, tidy_cells(_spread(cells), NO_VALUE))
+        values = values if values.count() else parse_truths(tidy_cells(cells))
         if not values.count():
             raise InputError(f"column {name!r} holds no numbers ({listed(cells.drop_nulls().head(3))})")
         return self._accept(cells, values, "number")
@@ -112,20 +112,6 @@ class Typist:
             spelling = self._spellings.get(cells.name, Spelling())
             self._spellings[cells.name] = replace(spelling, words=tuple(map(fold, words)))
         return values
-
-    def _plain_columns(self, as_written: Collection[str]) -> PlainNumbers:
-        """The columns whose first rows are plain numbers."""
-        if self.habits.decimal is None or self.file.separator is None:
-            return PlainNumbers()
-        blanks, comma = {}, self.habits.decimal == "comma"
-        for cells in self.habits.sample.drop(as_written):
-            text = cells.str.strip_chars_start()
-            text = text.str.replace_many({",": ".", ".": ","}) if comma else text
-            odd = cells.filter(text.cast(pl.Float64, strict=False).is_null() & (text != "")).unique()
-            lossy = text.str.contains(rf"{_CODE}|^-?\d{{16,}}$").any()
-            if len(odd) <= 1 and all(fold(word) in NO_VALUE for word in odd) and not lossy:
-                blanks[cells.name] = odd[0] if len(odd) else ""
-        return PlainNumbers(blanks, comma)
 
 
 def _spread(cells: pl.Series) -> pl.Series:

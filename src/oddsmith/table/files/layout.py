@@ -17,6 +17,7 @@ Row = list[str]
 HEAD_ROWS = 200
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _TITLE_ROWS = 50
+_CELLS = 100  # of a wide row, enough to judge it by
 _VALUE = re.compile(r"[-+(]?[$€£]?\.?\d[\d\s.,:/'\u2019%$€£)+tez-]*|-?inf|true|false")
 
 
@@ -26,6 +27,7 @@ class Layout:
     header: Row | None  # as written, to know it again further down
     first_row: int  # of data, counted from 0
     notes: list[str]
+    skipped: list[str]  # rows that might have been data
 
 
 def filled(row: Row) -> list[str]:
@@ -71,19 +73,14 @@ def find_layout(rows: list[Row], header: int | None, expected: Collection[str]) 
     at = judge.find_header(expected) if header is None else header - 1
     if at >= 0:
         return _below_header(rows, at, judge)
-    first = next(k for k, row in enumerate(rows) if len(row) == width and filled(row))
-    first = (
-        first if header == 0 else next((k for k in range(first, len(rows)) if judge.is_data(rows[k])), first)
-    )
-    notes = [
-        f"no header, so the columns are column_1 to column_{width} (see --header)",
-        *_skipped(rows[:first]),
-    ]
-    return Layout([f"column_{k + 1}" for k in range(width)], None, first, notes)
+    whole = [k for k, row in enumerate(rows) if len(row) == width and filled(row)]
+    first = next((k for k in whole if header == 0 or judge.is_data(rows[k])), whole[0])
+    note = f"no header, so the columns are column_1 to column_{width} (see --header)"
+    return Layout([f"column_{k + 1}" for k in range(width)], None, first, [note], _titles(rows[:first]))
 
 
 def _below_header(rows: list[Row], at: int, judge: "_Judge") -> Layout:
-    header, first, notes = rows[at], at + 1, _skipped(rows[:at])
+    header, first, notes = rows[at], at + 1, [f"skipped {titles}" for titles in _titles(rows[:at])]
     names = [tidy(cell) for cell in header]
     while len(names) > judge.width and not names[-1]:
         names.pop()
@@ -97,14 +94,14 @@ def _below_header(rows: list[Row], at: int, judge: "_Judge") -> Layout:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"the header repeats {listed(repeated)}; rename those columns, or see --header")
     if len(body) > 2 and judge.is_units(rows[first]):
-        notes.append(f"skipped the row of units below the header ({listed(filled(rows[first]), 3)})")
-        first += 1
-    return Layout(names, header, first, notes)
+        units = f"the row of units below the header ({listed(filled(rows[first]), 3)})"
+        return Layout(names, header, first + 1, notes, [units])
+    return Layout(names, header, first, notes, [])
 
 
-def _skipped(rows: list[Row]) -> list[str]:
+def _titles(rows: list[Row]) -> list[str]:
     titles = [tidy(" ".join(row))[:60] for row in rows if filled(row)]
-    return [f"skipped {listed(titles, 2)} above the table (see --header)"] if titles else []
+    return [f"{listed(titles, 2)} above the table (see --header)"] if titles else []
 
 
 class _Judge:
@@ -112,7 +109,7 @@ class _Judge:
 
     def __init__(self, rows: list[Row], width: int) -> None:
         self.rows, self.width = rows, width
-        body = [row[:100] for row in rows[: 2 * _TITLE_ROWS] if len(row) == width]
+        body = [row[:_CELLS] for row in rows[: 2 * _TITLE_ROWS] if len(row) == width]
         self.columns = [
             Counter(c for c in map(fold, cells) if c not in NO_VALUE) for cells in zip(*body, strict=True)
         ]
@@ -130,19 +127,22 @@ class _Judge:
         full = [k for k in wide if 2 * len(filled(self.rows[k])) >= self.width] or wide
         if not full:
             return -1
-        hits = {k: len(wanted.intersection(map(fold, self.rows[k]))) for k in full}
+        hits = {
+            k: len(wanted.intersection(map(fold, self.rows[k][:_CELLS] + self.rows[k][-_CELLS:])))
+            for k in full
+        }
         if any(hits.values()):
             return max(full, key=lambda k: (hits[k], -k))
         leading = []
         for k in full:
-            if self._vote(self.rows[k]) < 0 and 4 * len(filled(self.rows[k])) > 3 * self.width:
+            if self.is_data(self.rows[k]) and 4 * len(filled(self.rows[k])) > 3 * self.width:
                 break
             leading.append(k)
-        leading = [k for k in leading if self._vote(self.rows[k]) >= 0]
+        leading = [k for k in leading if not self.is_data(self.rows[k])]
         return max(leading, key=lambda k: len(set(filled(self.rows[k]))), default=-1)
 
     def is_data(self, row: Row) -> bool:
-        return len(row) == self.width and self._vote(row) < 0
+        return sum(self._votes(row)) < 0
 
     def is_units(self, row: Row) -> bool:
         votes = self._votes(row)
@@ -150,12 +150,9 @@ class _Judge:
         whole = sum(vote > 0 and numeric for vote, numeric in zip(votes, self.numeric, strict=False))
         return min(votes, default=0) >= 0 and whole > 0 and (whole > 1 or "" in cells or "-" in cells)
 
-    def _vote(self, row: Row) -> int:
-        return sum(self._votes(row))
-
     def _votes(self, row: Row) -> list[int]:
         """For each cell, 1 if it looks like a name, -1 if it looks like data, and 0 if it could be either."""
-        cells = [fold(cell) for cell in row[:100]]
+        cells = [fold(cell) for cell in row[:_CELLS]]
         digits = [cell for cell in cells if cell.isdigit()]
         if len(digits) > 2 and digits == [str(k) for k in range(len(digits))]:
             return [1]  # how pandas names an array's columns

@@ -12,7 +12,7 @@ import polars as pl
 
 from oddsmith.errors import InputError, listed, suggest
 from oddsmith.table.files.blocks import TextBlocks
-from oddsmith.table.files.cells import PlainNumbers, TableFile, check_cell_lengths
+from oddsmith.table.files.cells import NONE_PLAIN, PlainNumbers, TableFile, check_cell_lengths
 from oddsmith.table.files.delimited import DelimitedFile
 from oddsmith.table.files.layout import HEAD_ROWS, find_layout
 from oddsmith.table.files.options import MOST_COLUMNS, MOST_WORKBOOK_BYTES, ReadOptions
@@ -27,16 +27,24 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str] = ())
     """Open a file, or standard input for "-". Column names that are `expected` help to find the header."""
     name = "standard input" if str(path) == "-" else path.name
     with ExitStack() as stack:
-        local = _seekable(path, stack)
-        with local.open("rb") as file:
-            start = file.read(8)
-        if start.startswith(b"PAR1\x15"):
-            yield ParquetFile(name, local, options)
-        elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            yield Workbook(name, local, options, expected)
-        else:
-            blocks = TextBlocks(local, start.startswith(b"\x1f\x8b"), options.encoding)
-            yield DelimitedFile(name, blocks, options, expected)
+        file = _open(name, _seekable(path, stack), options, expected)
+        if patterns := [column for column in file.names if column.startswith("^") and column.endswith("$")]:
+            raise InputError(
+                f"rename column {listed(patterns)}, since Polars takes such a name for a pattern"
+            )
+        yield file
+
+
+def _open(name: str, path: Path, options: ReadOptions, expected: Collection[str]) -> TableFile:
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start.startswith(b"PAR1\x15"):
+        return ParquetFile(name, path, options)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return Workbook(name, path, options, expected)
+    return DelimitedFile(
+        name, TextBlocks(path, start.startswith(b"\x1f\x8b"), options.encoding), options, expected
+    )
 
 
 def check_exists(path: Path) -> None:
@@ -77,14 +85,14 @@ class ParquetFile(TableFile):
         if not 0 < len(self.names) <= MOST_COLUMNS:
             raise InputError(f"{name} has {len(self.names):,} columns; the limit is 1 to {MOST_COLUMNS:,}")
 
-    def batches(self) -> Iterator[tuple[pl.DataFrame, float]]:
+    def batches(self, numbers: PlainNumbers = NONE_PLAIN) -> Iterator[tuple[pl.DataFrame, float]]:
         step = BATCH_CELLS // len(self.names)
         for start in range(0, self._rows or 1, step):
             with self._checked():
                 batch = self._scan.slice(start, step).collect()
             yield check_cell_lengths(batch), (start + batch.height) / (self._rows or 1)
 
-    def whole(self, numbers: PlainNumbers | None = None) -> pl.DataFrame:
+    def whole(self, numbers: PlainNumbers = NONE_PLAIN) -> pl.DataFrame:
         with self._checked():
             return check_cell_lengths(self._scan.collect())
 
@@ -106,6 +114,7 @@ class Workbook(TableFile):
         self.names, self.has_header, self.notes = layout.names, layout.header is not None, layout.notes
         if others and options.sheet is None:
             self.notes.append(f"the workbook also has {listed(others)} (see --sheet)")
+        self.skipped = list(layout.skipped)
         numbered = enumerate(rows[layout.first_row :], layout.first_row + 1)
         self._cells = gather(numbered, layout, True, self.skipped)
 
@@ -113,7 +122,7 @@ class Workbook(TableFile):
     def form(self) -> str:
         return f"sheet {self._sheet!r} of a workbook"
 
-    def batches(self) -> Iterator[tuple[pl.DataFrame, float]]:
+    def batches(self, numbers: PlainNumbers = NONE_PLAIN) -> Iterator[tuple[pl.DataFrame, float]]:
         yield self._cells, 1.0
 
 

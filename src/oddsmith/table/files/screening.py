@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.inputs import Array
+from oddsmith.table.files.words import as_text
 
 LEAK_AUC = 0.97
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|row|unnamed: 0)|.*[a-z](Id|ID)")
@@ -69,12 +70,14 @@ def _commonest(codes: Array) -> Array:
 
 def _bins(values: pl.Series) -> Array:
     """A bin for each category or few-valued number, and otherwise for each quantile. Missing is bin 0."""
-    if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
-        values = values.cast(pl.String)
-    values = values.fill_nan(None) if values.dtype.is_float() else values
-    if values.dtype == pl.String or values.n_unique() <= _BINS:
-        return values.rank("dense").fill_null(0).to_numpy().astype(np.intp)
-    return (values.rank("min") * _BINS // (len(values) + 1) + 1).fill_null(0).to_numpy().astype(np.intp)
+    if values.dtype.is_numeric() or values.dtype.is_temporal():
+        numbers = (
+            values.to_physical().to_numpy() if values.dtype.is_temporal() else values.cast(float).to_numpy()
+        )
+        distinct, ranks, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+        bins = ranks if len(distinct) <= _BINS else (counts.cumsum() - counts)[ranks] * _BINS // len(numbers)
+        return np.where(np.isnan(numbers), 0, bins + 1)
+    return as_text(values).rank("dense").fill_null(0).to_numpy().astype(np.intp)
 
 
 def _held_out_auc(bins: Array, labels: Array) -> float:

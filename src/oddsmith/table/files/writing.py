@@ -11,6 +11,7 @@ import polars as pl
 
 from oddsmith.errors import InputError
 from oddsmith.storage import replacing
+from oddsmith.table.files.words import as_text
 
 _FORMULA = r"^\s*[=@]|^[\t\r]|^\s*[-+]\s*\S"
 _NUMBER = r"^\s*[-+][\d.,]+([eE][-+]?\d+)?%?\s*$|^-inf$"
@@ -51,6 +52,7 @@ def write_rows(batches: Iterable[pl.DataFrame], path: Path | None, as_json: bool
 
 
 def _write_text(batches: Iterable[pl.DataFrame], file: Any, suffix: str) -> None:
+    batches = (pl.DataFrame([as_text(c) if _is_exotic(c.dtype) else c for c in batch]) for batch in batches)
     if suffix == ".json":
         _write_json(batches, file)
         return
@@ -62,9 +64,12 @@ def _write_text(batches: Iterable[pl.DataFrame], file: Any, suffix: str) -> None
         file.write(_as_inert_text(batch).write_csv(separator=separator, include_header=False).encode())
 
 
+def _is_exotic(dtype: pl.DataType) -> bool:
+    return not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime, pl.Null))
+
+
 def _as_inert_text(batch: pl.DataFrame) -> pl.DataFrame:
     """An apostrophe before whatever a spreadsheet would run. Signed numbers are left alone."""
-    batch = batch.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
     return batch.with_columns(
         cells.zip_with(~risky, "'" + cells).alias(cells.name)
         for cells in batch
