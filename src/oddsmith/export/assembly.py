@@ -11,7 +11,7 @@ from oddsmith import odds
 from oddsmith.errors import InputError, listed
 from oddsmith.export.branches import Branches
 from oddsmith.export.calibration import probabilities_of
-from oddsmith.export.features import read_columns
+from oddsmith.export.features import Features
 from oddsmith.export.graph import INT64, OPSETS, Graph, Value, declare
 from oddsmith.export.interface import Input, Interface
 from oddsmith.export.scores import TreeSum
@@ -61,10 +61,9 @@ def _scores(g: Graph, model: Model, interface: Interface) -> Value:
     first, outputs = Value(g, interface.columns[0].name), len(branches.start)
     if not branches.groves:
         scores = g.Expand(branches.start, g.vector(g.rows_of(first), outputs))
-    elif interface.is_matrix:
-        scores = TreeSum(g, branches, binning).of(g.Gather(first, branches.used, axis=1))
     else:
-        scores = TreeSum(g, branches, binning).of(read_columns(g, model.schema, binning, branches.used))
+        features = Features(g, model.schema, binning, branches.used, first if interface.is_matrix else None)
+        scores = TreeSum(g, branches, features).scores()
     if interface.offset is None:
         return scores
     return scores + g.Reshape(Value(g, interface.offset.name), g.Shape(scores), allowzero=1)

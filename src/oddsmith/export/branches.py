@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from oddsmith.bins.binning import Binning
 from oddsmith.bins.codes import MISSING
-from oddsmith.bins.numbers import NumberBins
 from oddsmith.errors import InputError, listed
+from oddsmith.export.features import is_encoded
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.ensemble import Ensemble
 from oddsmith.table.schema import Schema
@@ -36,15 +37,13 @@ class Rules:
     missing_left: Array
 
     @classmethod
-    def of(cls, ranges: Array, used: Array, numbers: NumberBins) -> Self:
+    def of(cls, ranges: Array, used: Array, binning: Binning) -> Self:
         """`ranges` are rows of FEATURE, LOW and SPAN. Categories keep their codes, which start at 1."""
         feature, low, last = ranges[:, FEATURE], ranges[:, LOW], ranges[:, LOW] + ranges[:, SPAN]
         lowest, highest = np.where(low > 1, low, -np.inf), last.astype(float)
-        numeric = feature < len(numbers.columns)
-        own, code = feature[numeric], last[numeric]
-        first_edge = (np.cumsum(numbers.counts) - numbers.counts)[own]
-        edge = np.where(code > numbers.counts[own], -1, first_edge + code - 1)
-        highest[numeric] = np.append(numbers.edges, np.inf)[edge]
+        is_number = ~is_encoded(binning)
+        numeric = is_number[feature]
+        highest[numeric] = _upper_edges(binning, np.cumsum(is_number)[feature[numeric]] - 1, last[numeric])
         lowest[last == MISSING], highest[last == MISSING] = np.inf, -np.inf
         return cls(np.searchsorted(used, feature), lowest, highest, low == MISSING)
 
@@ -84,7 +83,7 @@ class Branches:
         return cls(
             ensemble.start + _constant_part(forest, len(ensemble.start)),
             used,
-            Rules.of(ranges, used, ensemble.binning.numbers),
+            Rules.of(ranges, used, ensemble.binning),
             rule.ravel(),
             np.where(local >= 0, first + local, ~(first + tree + ~local)),
             ensemble.shares,
@@ -94,9 +93,19 @@ class Branches:
         )
 
 
+def _upper_edges(binning: Binning, numeric: Array, codes: Array) -> Floats:
+    """The greatest value that has each code, in the `numeric`-th of the features that are numbers."""
+    own, contrasts = binning.numbers, binning.contrasts.bins
+    counts, edges = (
+        np.append(own.counts, contrasts.counts),
+        np.concatenate([own.edges, contrasts.edges, [np.inf]]),
+    )
+    return edges[np.where(codes > counts[numeric], -1, (np.cumsum(counts) - counts)[numeric] + codes - 1)]
+
+
 def _refuse_inner_ranges(ranges: Array, ensemble: Ensemble, schema: Schema) -> None:
     """Fitting cuts a feature in two, or parts one category from the rest. A stored forest could do more."""
-    is_number = ranges[:, FEATURE] < len(ensemble.binning.numbers.columns)
+    is_number = ~is_encoded(ensemble.binning)[ranges[:, FEATURE]]
     inner = ranges[(ranges[:, LOW] > 1) & (is_number | (ranges[:, SPAN] > 0)), FEATURE]
     if len(inner):
         names = listed(schema.names[position] for position in ensemble.binning.sources[inner[0]])

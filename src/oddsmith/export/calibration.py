@@ -8,6 +8,8 @@ from oddsmith.export.graph import INT64, Graph, Value
 from oddsmith.inputs import Floats
 from oddsmith.model.model import Model
 
+_ROUNDING = 1e-12  # in log odds
+
 
 def probabilities_of(g: Graph, model: Model, scores: Value) -> Value:
     binary = len(model.classes) == 2
@@ -46,15 +48,31 @@ def _log_sigmoid(g: Graph, z: Value) -> Value:
 
 
 def _interpolate(g: Graph, scores: Value, knots: Floats, values: Floats) -> Value:
-    """`np.interp`, by a binary search for the last knot at or below each score."""
-    inside, steps = g.Clip(scores, knots[0], knots[-1]), (len(knots) - 1).bit_length()
-    padded = g.constant(np.pad(knots, (0, 2**steps - len(knots)), constant_values=np.inf))
-    at = g.Expand(0, g.Shape(scores))
-    for stride in 2 ** np.arange(steps, dtype=np.int64)[::-1]:
-        at = at + g.Cast(g.Gather(padded, at + stride) <= inside, to=INT64) * stride
-    along = (inside - g.Gather(padded, at)) / g.Gather(np.append(np.diff(knots), 1), at)
+    inside = g.Clip(_onto_jumps(g, scores, knots), knots[0], knots[-1])
+    at = _last_at_most(g, knots, inside)
+    along = (inside - g.Gather(knots, at)) / g.Gather(np.append(np.diff(knots), 1), at)
     found = g.Gather(values, at) + along * g.Gather(np.append(np.diff(values), 0), at)
     return g.Clip(found, values.min(), values.max())  # rounding must not carry a probability to 1
+
+
+def _onto_jumps(g: Graph, scores: Value, knots: Floats) -> Value:
+    """Venn-Abers has a value of its own at a calibration score. A runtime's rounding must not miss it."""
+    touching = np.nextafter(knots[:-1], np.inf) == knots[1:]
+    jumps = knots[1:-1][touching[:-1] & touching[1:]]
+    if not len(jumps):
+        return scores
+    nearest = g.Gather(jumps, _last_at_most(g, jumps, scores + _ROUNDING))
+    return g.Where(g.Abs(scores - nearest) <= _ROUNDING, nearest, scores)
+
+
+def _last_at_most(g: Graph, rising: Floats, scores: Value) -> Value:
+    """A binary search for the last entry at or below each score; the first, if there is none."""
+    steps = (len(rising) - 1).bit_length()
+    padded = g.constant(np.pad(rising, (0, 2**steps - len(rising)), constant_values=np.inf))
+    at = g.Expand(0, g.Shape(scores))
+    for stride in 2 ** np.arange(steps, dtype=np.int64)[::-1]:
+        at = at + g.Cast(g.Gather(padded, at + stride) <= scores, to=INT64) * stride
+    return at
 
 
 def _against_rest(g: Graph, logits: Value) -> Value:

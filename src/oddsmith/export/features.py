@@ -9,47 +9,64 @@ from oddsmith.bins.codes import UNKNOWN
 from oddsmith.export.graph import DOUBLE, ML, Graph, Value
 from oddsmith.export.interface import in_two_parts, missing_spellings, origin_and_unit
 from oddsmith.inputs import Array
-from oddsmith.table.schema import Column, Schema
+from oddsmith.table.schema import Schema
 
 
-def read_columns(g: Graph, schema: Schema, binning: Binning, used: Array) -> Value:
-    """The `used` features, in rising order, as a (rows, features) matrix."""
-    numeric = binning.numbers.columns
-    parts = [_number(g, schema.columns[position]) for position in numeric[used[used < len(numeric)]]]
-    categories, first = _Categories(g, schema, binning), len(numeric)
-    for encoding in binning.encodings:
-        lines = used[(first <= used) & (used < first + len(encoding.codes))] - first
-        if len(lines):
-            parts.append(categories.codes(encoding, lines))
-        first += len(encoding.codes)
-    return g.Concat(*parts, axis=1)
+def is_encoded(binning: Binning) -> Array:
+    """Which features are made from categories. They lie between the columns' own numbers and contrasts."""
+    encoded = sum(len(encoding.codes) for encoding in binning.encodings)
+    return np.repeat(
+        [False, True, False], [len(binning.numbers.columns), encoded, len(binning.contrasts.pairs)]
+    )
 
 
-def find_unknown(g: Graph, features: Value, binning: Binning, used: Array) -> Value:
-    """Where the features hold a value that training never met."""
-    had_missing = binning.numbers.had_missing
-    is_number = used < len(had_missing)
-    never_missing = np.isin(used, np.flatnonzero(~had_missing))
-    return (g.IsNaN(features) & never_missing) | (g.Equal(features, float(UNKNOWN)) & ~is_number)
+class Features:
+    """The twin of `Binning.write` for the `used` features. A column that serves several is read once."""
 
-
-def _number(g: Graph, column: Column) -> Value:
-    given = Value(g, column.name)
-    if not in_two_parts(column):
-        return g.Unsqueeze(given, [1])
-    origin, unit = origin_and_unit(column)
-    return g.ReduceSum((given - origin) * unit, [1])
-
-
-class _Categories:
-    """The twin of `Binning.write`. A column that serves several pairs is looked up once."""
-
-    def __init__(self, g: Graph, schema: Schema, binning: Binning) -> None:
-        self._g, self._schema = g, schema
+    def __init__(self, g: Graph, schema: Schema, binning: Binning, used: Array, matrix: Value | None) -> None:
+        self._g, self._schema, self._binning, self._used, self._matrix = g, schema, binning, used, matrix
         self._singles = {e.columns[0]: e for e in binning.encodings if len(e.columns) == 1}
-        self._ids, self._is_stranger = cache(self._look_up), cache(self._find_strangers)
+        self._number, self._ids, self._is_stranger = map(
+            cache, (self._read, self._look_up, self._find_strangers)
+        )
 
-    def codes(self, encoding: Encoding, lines: Array) -> Value:
+    def values(self) -> Value:
+        """A (rows, features) matrix."""
+        binning, used = self._binning, self._used
+        sizes = [len(binning.numbers.columns), *(len(encoding.codes) for encoding in binning.encodings)]
+        starts = np.cumsum([0, *sizes])
+        runs = np.split(used, np.searchsorted(used, starts[1:]))
+        own, *encoded, contrasts = (run - start for run, start in zip(runs, starts, strict=True))
+        parts = [self._numbers(binning.numbers.columns[own])] if len(own) else []
+        parts += [
+            self._codes(e, lines) for e, lines in zip(binning.encodings, encoded, strict=True) if len(lines)
+        ]
+        if len(contrasts):
+            first, second = map(self._numbers, binning.contrasts.pairs[contrasts].T)
+            parts.append(first - second * binning.contrasts.factors[contrasts])
+        return self._g.Concat(*parts, axis=1)
+
+    def unknown(self, values: Value) -> Value:
+        """Where some rows of `values` hold what training never met."""
+        g, binning, encoded = self._g, self._binning, is_encoded(self._binning)
+        never_missing = np.zeros_like(encoded)
+        never_missing[~encoded] = ~np.append(binning.numbers.had_missing, binning.contrasts.bins.had_missing)
+        new_category = g.Equal(values, float(UNKNOWN)) & encoded[self._used]
+        return new_category | (g.IsNaN(values) & never_missing[self._used])
+
+    def _numbers(self, positions: Array) -> Value:
+        if self._matrix is not None:
+            return self._g.Gather(self._matrix, positions, axis=1)
+        return self._g.Concat(*map(self._number, positions.tolist()), axis=1)
+
+    def _read(self, position: int) -> Value:
+        g, column = self._g, self._schema.columns[position]
+        if not in_two_parts(column):
+            return g.Unsqueeze(Value(g, column.name), [1])
+        origin, unit = origin_and_unit(column)
+        return g.ReduceSum((Value(g, column.name) - origin) * unit, [1])
+
+    def _codes(self, encoding: Encoding, lines: Array) -> Value:
         g, table = self._g, encoding.codes[lines].T
         if len(encoding.columns) == 1:
             return g.Cast(g.Gather(table, self._ids(encoding.columns[0])), to=DOUBLE)

@@ -34,7 +34,6 @@ class Value:
     __neg__ = partialmethod(_with, "Neg")
     __and__ = partialmethod(_with, "And")
     __or__ = partialmethod(_with, "Or")
-    __lt__ = partialmethod(_with, "Less")
     __le__ = partialmethod(_with, "LessOrEqual")
     __ge__ = partialmethod(_with, "GreaterOrEqual")
 

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oddsmith.bins.binning import Binning
 from oddsmith.export.branches import Branches
-from oddsmith.export.features import find_unknown
+from oddsmith.export.features import Features
 from oddsmith.export.graph import DOUBLE, INT64, ML, Graph, Value
 from oddsmith.inputs import Array
 
@@ -18,17 +17,18 @@ _AT_MOST, _BELOW, _EQUAL = 0, 1, 4  # `nodes_modes`
 
 
 class TreeSum:
-    def __init__(self, g: Graph, branches: Branches, binning: Binning) -> None:
-        self._g, self._branches, self._binning = g, branches, binning
+    def __init__(self, g: Graph, branches: Branches, features: Features) -> None:
+        self._g, self._branches, self._features = g, branches, features
         self._values = [g.Cast(grove.values, to=DOUBLE) for grove in branches.groves]
 
-    def of(self, features: Value) -> Value:
+    def scores(self) -> Value:
         """(rows, outputs) scores."""
         g, branches, outputs = self._g, self._branches, len(self._branches.start)
+        features = self._features.values()
         gathered = sum(len(grove.trees) * grove.values.shape[1] for grove in branches.groves)
         scores = g.in_blocks(features, gathered, outputs, self._one_way)
-        doubtful = g.ReduceMax(g.Cast(self._unknown(features), to=DOUBLE), [1], keepdims=0)
-        rows = g.Reshape(g.NonZero(g.Cast(doubtful, to=INT64)), [-1])
+        doubtful = g.ReduceMax(self._features.unknown(features), [1], keepdims=0)
+        rows = g.Reshape(g.NonZero(doubtful), [-1])
         again = g.in_blocks(g.Gather(features, rows), branches.children.size, outputs, self._both_ways)
         return g.ScatterND(scores, g.Unsqueeze(rows, [1]), again) + branches.start
 
@@ -71,19 +71,14 @@ class TreeSum:
 
     def _both_ways(self, features: Value) -> Value:
         """Pour a weight of 1 into every root, and add up the leaves by the weight that reaches them."""
-        g, branches = self._g, self._branches
-        pushes, reaching = self._pushes(features), None
-        flows, ends = [], []
+        g, branches, pushes = self._g, self._branches, self._pushes(features)
+        flows: list[Value] = []
+        ends: list[Array] = []
         for splits in _levels(branches):
-            if flows:
-                reaching = g.Gather(flows[-1], np.flatnonzero(ends[-1] >= 0).astype(np.int32))
-            pushed = g.Gather(pushes, branches.rule[splits].astype(np.int32))
-            left = g.Clip(pushed + g.Cast(branches.shares[splits, None], to=DOUBLE), 0.0, 1.0)
-            if reaching is None:
-                flows.append(g.Concat(left, g.Sub(1.0, left), axis=0))
-            else:
-                left = reaching * left
-                flows.append(g.Concat(left, reaching - left, axis=0))
+            reaching = g.Gather(flows[-1], np.int32(np.flatnonzero(ends[-1] >= 0))) if flows else 1.0
+            pushed = g.Gather(pushes, np.int32(branches.rule[splits]))
+            left = g.Clip(pushed + g.Cast(branches.shares[splits, None], to=DOUBLE), 0.0, 1.0) * reaching
+            flows.append(g.Concat(left, g.Sub(reaching, left), axis=0))
             ends.append(branches.children[splits].T.ravel())
         return self._weighed(g.Concat(*flows, axis=0), np.concatenate(ends))
 
@@ -93,7 +88,7 @@ class TreeSum:
         values = g.Gather(g.Transpose(features), rules.feature)
         inside = (values >= rules.lowest[:, None]) & (values <= rules.highest[:, None])
         left = inside | (g.IsNaN(values) & rules.missing_left[:, None])
-        known = g.Transpose(g.Cast(g.Not(self._unknown(features)), to=DOUBLE))
+        known = g.Transpose(g.Cast(g.Not(self._features.unknown(features)), to=DOUBLE))
         return (g.Cast(left, to=DOUBLE) * 2.0 - 1.0) * g.Gather(known, rules.feature)
 
     def _weighed(self, flows: Value, ends: Array) -> Value:
@@ -110,9 +105,6 @@ class TreeSum:
         identity = np.eye(len(self._branches.start))
         places = [identity[grove.output :][: grove.values.shape[1]] for grove in self._branches.groves]
         return self._g.MatMul(self._g.Concat(*sums, axis=1), np.concatenate(places))
-
-    def _unknown(self, features: Value) -> Value:
-        return find_unknown(self._g, features, self._binning, self._branches.used)
 
 
 def _levels(branches: Branches) -> Iterator[Array]:
