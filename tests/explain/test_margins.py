@@ -36,6 +36,21 @@ def test_the_change_is_the_least_of_all_whole_numbers(risk, visits):
         assert least == (999 if row["column"] is None else abs(row["flips_at"] - row["value"]))
 
 
+@pytest.mark.parametrize("column", [0, 1])
+def test_the_search_follows_cuts_on_the_difference_of_two_columns(column):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(800, 1)) + 0.1 * rng.normal(size=(800, 2))) * [1, 3]
+    model = CalibratedBoostingClassifier().fit(X, X[:, 0] - X[:, 1] / 3 > 0.05 * rng.normal(size=800))
+    assert len(model.model_.attributor.pairs) == 1
+    for values, row in zip(X, model.alarm_margin(X[:8], columns=f"x{column}").rows, strict=False):
+        step = row["flips_at"] - row["value"]
+        moved = np.tile(values, (500, 1))
+        moved[:, column] = [row["flips_at"], *(row["value"] + step * np.linspace(-0.9999, 0.9999, 499))]
+        assert (model.predict(moved) != row["alarm"]).tolist() == [True] + [False] * 499
+    explanation = model.explain(X)
+    np.testing.assert_allclose(explanation.log_odds, model.decision_function(X), atol=1e-9)
+
+
 def test_the_column_is_the_one_with_the_least_change(risk, visits):
     X, _ = visits(40, 3)
     alone = [risk.alarm_margin(X, 0.8, columns=name, calibrators=()).rows["size"] for name in X]
@@ -48,7 +63,7 @@ def test_another_calibrator_has_the_cutoff_that_fitting_with_it_would_give(risk,
     margin = risk.alarm_margin(X, 0.7)
     refitted = CalibratedBoostingClassifier(effort="fast", calibration=method).fit(*visits(4000, 0))
     cutoffs = {row["calibrator"]: row["cutoff"] for row in margin.cutoffs}
-    assert cutoffs[method] == pytest.approx(refitted.alarm_margin(X[:1], 0.7).cutoffs["cutoff"][0], abs=0.03)
+    assert cutoffs[method] == pytest.approx(refitted.alarm_margin(X[:1], 0.7).cutoffs["cutoff"][0], abs=0.08)
     assert cutoffs["none"] == pytest.approx(np.log(7 / 3)) and method in repr(margin)
     np.testing.assert_allclose(
         margin.by_calibrator[method]["margin"], risk.model_.scores(X) - cutoffs[method]

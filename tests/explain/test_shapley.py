@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from oddsmith.bins.binning import Binning, Encoding, pair_keys
 from oddsmith.bins.codes import UNKNOWN, blank_codes
+from oddsmith.bins.contrasts import Contrasts
 from oddsmith.bins.numbers import NumberBins
 from oddsmith.model.attribution import Attributor
 from oddsmith.model.ensemble import Ensemble
@@ -74,20 +75,23 @@ def test_values_are_those_of_brute_force(seed, outputs, chain):
     shares = rng.choice([0, 1, 1e-4, *rng.random(12)], len(forest.splits)).astype(np.float32)
     codes = blank_codes(7, 19)
     codes[:, :19] = rng.choice([*range(6), UNKNOWN], (7, 19))
-    found = Game.of(forest, shares, players).values(codes, 19, outputs, 5)
+    game = Game.of(forest, shares, players)
+    found = game.values(codes, 19, outputs, 5)
+    np.testing.assert_allclose(game.values(codes, 2, outputs, 5), found[:2], atol=1e-11)
     for row in 0, 18:
         np.testing.assert_allclose(
             found[row], brute_force(forest, shares, codes[:, row], players, outputs), atol=1e-11
         )
 
 
-def test_a_path_of_sixty_players_still_adds_up():
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_path_of_sixty_players_still_adds_up(rows):
     rng = np.random.default_rng(0)
     forest = Forest.from_parts([random_tree(rng, 300, 60, 1, chain=True)])
     shares, codes = rng.uniform(0.001, 0.05, 300).astype(np.float32), blank_codes(60, 4)
     codes[:, :4] = np.where(rng.random((60, 4)) < 0.01, 2, 9)
-    found = Game.of(forest, shares, np.arange(60)).values(codes, 4, 1, 60).sum(axis=1)
-    for row in range(4):
+    found = Game.of(forest, shares, np.arange(60)).values(codes, rows, 1, 60).sum(axis=1)
+    for row in range(rows):
         full, empty = (worth(forest, shares, codes[:, row], [known] * 60, 1) for known in (True, False))
         np.testing.assert_allclose(found[row], full - empty, atol=1e-10)
 
@@ -102,7 +106,9 @@ def test_a_pair_is_a_player_whose_value_goes_half_to_each_column(seed):
     )
     forest = Forest.from_parts([random_tree(rng, 12, 5, 1) for _ in range(4)])
     shares = rng.random(48).astype(np.float32)
-    ensemble = Ensemble(Binning(NumberBins.of([0], [np.arange(4.0)]), encodings), forest, np.ones(1), shares)
+    none = Contrasts(np.zeros((0, 2), np.int64), np.zeros(0), NumberBins.of([], []))
+    binning = Binning(NumberBins.of([0], [np.arange(4.0)]), encodings, none)
+    ensemble = Ensemble(binning, forest, np.ones(1), shares)
     table = Table(1, None, [np.array([1.5]), np.array([1], np.int32), np.array([0], np.int32)])
     number, category, pair = brute_force(forest, shares, ensemble.code(table)[0][:, 0], [0, 1, 1, 2, 2], 1)
     found = Attributor.of(ensemble).effects(table, 1)[0]

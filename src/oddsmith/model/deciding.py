@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError
 from oddsmith.inputs import Array, Floats, check_number
-from oddsmith.model.explanation import explain
+from oddsmith.model.explanation import explain_table
 from oddsmith.results import ResultTable
 from oddsmith.table.schema import Table
 
@@ -20,36 +20,25 @@ if TYPE_CHECKING:
 _EFFECTS_AT_ONCE = 1 << 21
 
 
-def check_policy(policy: Any, classes: int) -> Policy:
-    if not isinstance(policy, Policy):
-        raise InputError(f"policy must be a Policy, as in Policy(false_negative=9); got {policy!r}")
-    if policy.classes != classes:
-        raise InputError(
-            f"the policy is for {policy.classes} classes, but the model has {classes}; "
-            "give costs={action: [its cost in each class]}"
-        )
-    return policy
-
-
 def with_policy(model: "Model", policy: Policy | None) -> "Model":
-    if policy is not None and check_policy(policy, len(model.classes)).rows is not None:
+    if policy is not None and _checked(policy, len(model.classes)).rows is not None:
         raise InputError("this policy has costs for particular rows; pass it to decide, with those rows")
     return replace(model, policy=policy)
 
 
 def decide(
     model: "Model",
-    table: Table,
-    policy: Policy | None,
-    reasons: int,
-    offset: ArrayLike | None,
-    n_jobs: int | None,
-    unseen: Counter[str] | None,
+    X: Any,
+    policy: Policy | None = None,
+    reasons: int = 3,
+    *,
+    offset: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    unseen: Counter[str] | None = None,
 ) -> ResultTable:
     check_number("reasons", reasons, 0, whole=True)
-    policy = (
-        model.policy or _plain_policy(model) if policy is None else check_policy(policy, len(model.classes))
-    )
+    policy = _own_policy(model) if policy is None else _checked(policy, len(model.classes))
+    table = model.read(X)
     p = model.predict_proba(table, offset, n_jobs, unseen)
     likeliest = {"likeliest": model.classify(p), "probability": p.max(axis=1)}
     columns = ({"probability": p[:, 1]} if len(model.classes) == 2 else likeliest) | policy.table(p).columns
@@ -71,8 +60,21 @@ def directions(policy: Policy, actions: Array) -> Array:
     return (own == slopes.min(axis=0)).astype(int) - (own == slopes.max(axis=0))
 
 
-def _plain_policy(model: "Model") -> Policy:
-    """The costs under which `decide` agrees with `predict`."""
+def _checked(policy: Any, classes: int) -> Policy:
+    if not isinstance(policy, Policy):
+        raise InputError(f"policy must be a Policy, as in Policy(false_negative=9); got {policy!r}")
+    if policy.classes != classes:
+        raise InputError(
+            f"the policy is for {policy.classes} classes, but the model has {classes}; "
+            "give costs={action: [its cost in each class]}"
+        )
+    return policy
+
+
+def _own_policy(model: "Model") -> Policy:
+    """The saved one, or else the costs under which `decide` agrees with `predict`."""
+    if model.policy is not None:
+        return model.policy
     if len(model.classes) == 2:
         return Policy.at_threshold(model.threshold)
     errors = dict(zip(model.classes.tolist(), 1 - np.eye(len(model.classes)), strict=True))
@@ -86,7 +88,7 @@ def _reasons(
     size, parts = 1 + _EFFECTS_AT_ONCE // (1 + len(model.attributor.used) * len(model.ensemble.start)), []
     for start in range(0, max(1, table.rows), size):
         rows = slice(start, start + size)
-        explained = explain(
+        explained = explain_table(
             model, table.take(rows), None if offsets is None else offsets[:, rows], True, n_jobs
         )
         parts.append(explained.reasons(count, toward[rows]))

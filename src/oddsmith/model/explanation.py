@@ -132,6 +132,19 @@ class Explanation:
 
 
 def explain(
+    model: "Model",
+    X: Any,
+    *,
+    calibrated: bool = True,
+    offset: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Explanation:
+    table = model.read(X)
+    model.scores(table, offset, n_jobs)  # for its warnings
+    return explain_table(model, table, model.read_offset(offset, table.rows), calibrated, n_jobs)
+
+
+def explain_table(
     model: "Model", table: Table, offsets: Floats | None, calibrated: bool, n_jobs: int | None
 ) -> Explanation:
     attributor = model.attributor

@@ -6,10 +6,11 @@ Trees tell numbers apart only at their cuts, so one value from just across each 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from oddsmith.bins.numbers import NumberBins
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.cells import as_given
 from oddsmith.table.schema import CATEGORY, DATE, Table
@@ -46,7 +47,7 @@ def find_flips(
     before = decide(scores)
     sizes, blank = np.full(before.shape, np.inf), np.full(table.rows, None)
     found = [Flips(size, scores.copy(), blank.copy(), blank.copy(), blank.copy()) for size in sizes]
-    for (near, far), moves in product(pairwise(_RINGS), _moves(model, table, positions)):
+    for (near, far), moves in product(pairwise(_RINGS), [_moves(model, table, k) for k in positions]):
         column, reach = model.schema.columns[moves.position], sizes[~constant].max(axis=0, initial=0)
         for rows, values, size in moves.between(near, far, reach, len(model.schema.columns)):
             moved = rescore(_changed(table, rows, moves.position, values), rows)
@@ -63,12 +64,11 @@ def find_flips(
 
 @dataclass(frozen=True)
 class _Moves:
-    """Where a column can go: to `above[k]` from below it, and otherwise to `below[k]`."""
+    """Where one column can go. `options` gives (rows, options) values for some rows."""
 
     position: int
     own: Array
-    below: Array
-    above: Array
+    options: Callable[[Array], Array]
     spread: float | None  # None where the column just switches: categories, or two numbers
 
     def between(
@@ -76,56 +76,67 @@ class _Moves:
     ) -> Iterator[tuple[Array, Array, Floats]]:
         """Batches of rows, new values and sizes: over `near`, up to `far`, and within each row's `reach`."""
         open_rows = np.flatnonzero(reach > near)
-        step = max(1, _CELLS_AT_ONCE // (width * len(self.below)))
+        step = 1 + _CELLS_AT_ONCE // (1 + width * self.options(open_rows[:1]).size)
         for start in range(0, len(open_rows), step):
             rows = open_rows[start : start + step]
-            own = self.own[rows, None]
-            values = np.where(own < self.above, self.above, self.below)
-            distance = np.abs(values - own)  # NaN for a missing number, which is near to nothing
+            with np.errstate(invalid="ignore"):  # a missing or infinite number is near to nothing
+                values = self.options(rows)
+                distance = np.abs(values - self.own[rows, None])
             sizes = distance / self.spread if self.spread else np.where(distance > 0, 1.0, np.nan)
             row, which = np.nonzero((near < sizes) & (sizes <= far) & (sizes < reach[rows, None]))
             if len(row):
                 yield rows[row], values[row, which], sizes[row, which]
 
 
-def _moves(model: "Model", table: Table, positions: list[int]) -> Iterator[_Moves]:
-    binning, splits = model.ensemble.binning, model.ensemble.forest.splits
-    read = {k for feature in np.unique(splits[:, FEATURE]).tolist() for k in binning.sources[feature]}
-    for position in (position for position in positions if position in read):
-        column, own = model.schema.columns[position], table.column(position)
-        if column.kind == CATEGORY:
-            ids = np.arange(len(column.categories), dtype=np.int32)
-            yield _Moves(position, own, ids, ids, None)
-            continue
-        feature = int(np.searchsorted(binning.numbers.columns, position))
-        edges, on_it = binning.numbers.edges_of(feature), splits[splits[:, FEATURE] == feature]
-        cuts = np.intersect1d(
-            [on_it[:, LOW] - 2, on_it[:, LOW] + on_it[:, SPAN] - 1], np.isfinite(edges).nonzero()
-        )
-        if len(cuts):
-            unit = _DAY if column.kind == DATE else 1.0
-            whole = column.origin or not (own[np.isfinite(own)] % unit).any()
-            below, above = _across(
-                edges, cuts, unit if whole and not (edges[cuts] % (unit / 2)).any() else None
-            )
-            spread = float(np.diff(np.percentile(edges[np.isfinite(edges)], [25, 75]))[0])
-            yield _Moves(position, own.astype(np.float64), below, above, spread or None)
+def _moves(model: "Model", table: Table, position: int) -> _Moves:
+    column, own, binning = model.schema.columns[position], table.column(position), model.ensemble.binning
+    if column.kind == CATEGORY:
+        ids = np.arange(len(column.categories), dtype=np.int32)
+        return _Moves(position, own, lambda rows: np.tile(ids, (len(rows), 1)), None)
+    feature = int(np.searchsorted(binning.numbers.columns, position))
+    edges = binning.numbers.edges_of(feature)
+    edges, cuts = edges[np.isfinite(edges)], _cuts(model, binning.numbers, feature, feature)
+    lines = list(_contrast_cuts(model, table, position))
+    unit, inner = _DAY if column.kind == DATE else 1.0, edges[1:-1] if len(edges) > 2 else edges
+    whole = not (own[np.isfinite(own)] % unit).any() and not (inner % (unit / 2)).any()
+
+    def options(rows: Array) -> Floats:
+        start = own[rows, None].astype(np.float64)
+        ends = [np.tile(cuts, (len(rows), 1))]
+        for fixed, moving in lines:  # these are rounded, so go a little past them
+            end, slack = fixed + moving[rows, None], 1e-12 * (np.abs(fixed) + np.abs(moving[rows, None]))
+            ends += [end + np.where(start <= end, slack, -slack)]
+        return _across(start, np.hstack(ends), unit if whole else None, own.dtype)
+
+    spread = float(np.diff(np.percentile(edges, [25, 75]))[0]) if len(edges) else 0
+    return _Moves(position, own, options, spread or None)
 
 
-def _across(edges: Floats, cuts: Array, unit: float | None) -> tuple[Floats, Floats]:
-    """The nearest values on each side of the cuts: in whole units if that suits, or else as float32 holds
-    them, so that they stay on their side in whatever table they are put."""
-    edge, padded = edges[cuts], np.concatenate([[-np.inf], edges, [np.inf]])
+def _cuts(model: "Model", bins: NumberBins, number: int, feature: int) -> Floats:
+    """Those of a feature's edges at which some tree splits. It is `number` among `bins`."""
+    splits, edges = model.ensemble.forest.splits, bins.edges_of(number)
+    low, span = splits[splits[:, FEATURE] == feature][:, [LOW, SPAN]].T
+    return edges[np.intersect1d([low - 2, low + span - 1], np.flatnonzero(np.isfinite(edges)))]
+
+
+def _contrast_cuts(model: "Model", table: Table, position: int) -> Iterator[tuple[Floats, Floats]]:
+    """A cut of first − factor · second lies, on either column, at a part by cut plus a part by row."""
+    binning = model.ensemble.binning
+    contrasts, first_feature = binning.contrasts, len(binning.sources) - len(binning.contrasts.pairs)
+    for number, side in np.argwhere(contrasts.pairs == position).tolist():
+        cuts, factor = _cuts(model, contrasts.bins, number, first_feature + number), contrasts.factors[number]
+        other = table.column(contrasts.pairs[number, 1 - side]).astype(np.float64)
+        yield (-cuts / factor, other / factor) if side else (cuts, other * factor)
+
+
+def _across(start: Floats, cuts: Floats, unit: float | None, dtype: Any) -> Floats:
+    """The nearest value beyond each cut: in whole units, or else as the column's type can hold it."""
     if unit:
-        below = np.floor(edge / unit) * unit
-        above = below + unit
-    else:
-        with np.errstate(over="ignore"):
-            nearest = edge.astype(np.float32)
-        below = np.where(nearest <= edge, nearest, np.nextafter(nearest, np.float32(-np.inf)))
-        above = np.nextafter(below, np.float32(np.inf))
-    fits = (padded[cuts] < below) & (above <= padded[cuts + 2]) & np.isfinite(above)
-    return np.where(fits, below, edge), np.where(fits, above, np.nextafter(edge, np.inf))
+        return (np.floor(cuts / unit) + (start <= cuts)) * unit
+    with np.errstate(over="ignore"):
+        nearest = cuts.astype(dtype)
+    below = np.where(nearest <= cuts, nearest, np.nextafter(nearest, -np.inf))
+    return np.where(start <= cuts, np.nextafter(below, np.inf), below).astype(np.float64)
 
 
 def _changed(table: Table, rows: Array, position: int, values: Array) -> Table:

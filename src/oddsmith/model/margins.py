@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oddsmith import odds
 from oddsmith.calibration.inverse import invert
@@ -47,17 +48,19 @@ class AlarmMargin:
 
 def alarm_margin(
     model: "Model",
-    table: Table,
-    level: float | None,
-    calibrators: Any,
-    columns: Sequence[str] | None,
-    offset: Any,
-    n_jobs: int | None,
+    X: Any,
+    level: float | None = None,
+    *,
+    calibrators: Any = None,
+    columns: Sequence[str] | None = None,
+    offset: ArrayLike | None = None,
+    n_jobs: int | None = None,
 ) -> AlarmMargin:
     if len(model.classes) > 2:
         raise InputError(f"an alarm needs two classes, but the model has {len(model.classes)}")
     level = _own_level(model) if level is None else level
     check_number("level", level, 0, 1, above=True, below=True)
+    table = model.read(X)
     positions, scores = _positions(model, columns), model.scores(table, offset, n_jobs)
     quiet = replace(model, reference=None)  # changed rows are no news about units
     variants = {
@@ -90,13 +93,14 @@ def _positions(model: "Model", columns: Sequence[str] | None) -> list[int]:
     allowed = set(names if columns is None else [columns] if isinstance(columns, str) else columns)
     if unknown := sorted(allowed.difference(names), key=str):
         raise InputError(f"columns names {unknown[0]!r}, which the model lacks; {suggest(unknown[0], names)}")
-    return [k for k in np.argsort(-gains, kind="stable").tolist() if names[k] in allowed]
+    used = model.attributor.used
+    return [k for k in used[np.argsort(-gains[used], kind="stable")].tolist() if names[k] in allowed]
 
 
 def _calibrations(model: "Model", wanted: Any) -> dict[str, Calibration | None]:
     from oddsmith.calibration.fitting import fit_map  # it brings SciPy
 
-    tally = model.reference and model.reference.tally
+    tally = model.reference.tally if model.reference else None
     if isinstance(wanted, Mapping):
         others = {name: getattr(each, "calibration_", None) for name, each in wanted.items()}
         if OWN in others or any(each is None or each.kind == "probability" for each in others.values()):
@@ -105,8 +109,11 @@ def _calibrations(model: "Model", wanted: Any) -> dict[str, Calibration | None]:
             )
     elif tally is not None:
         methods = _USUAL_METHODS if wanted is None else [wanted] if isinstance(wanted, str) else wanted
-        rows = tally.rows()
-        others = {name: fit_map(*rows, None, kind="log_odds", method=name, monotone=True) for name in methods}
+        scores, labels = tally.rows()
+        others = {
+            name: fit_map(scores, labels, None, kind="log_odds", method=name, monotone=True)
+            for name in methods
+        }
     elif wanted:
         raise InputError(
             "this model has no held-out scores to fit calibrators on; fit them on the scores of other rows, "
@@ -150,7 +157,7 @@ def _rows(model: "Model", scores: Floats, level: float, cutoff: float, flips: Fl
 
 
 def _summary(level: float, cutoffs: dict[str, float], tables: dict[str, ResultTable]) -> ResultTable:
-    columns = {
+    columns: dict[str, Any] = {
         "calibrator": list(cutoffs),
         "cutoff": list(cutoffs.values()),
         "alarms": [rows["alarm"].sum() for rows in tables.values()],

@@ -1,7 +1,7 @@
 """A fitted classifier, frozen: schema, trees, calibration. It needs no scikit-learn."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from oddsmith import odds, storage
 from oddsmith.calibration.record import Calibration
 from oddsmith.decision.policy import Policy
-from oddsmith.drift.report import DriftReport
 from oddsmith.errors import InputError, warn
 from oddsmith.inputs import Array, Floats, as_finite
 from oddsmith.model import deciding, explanation, margins, populations, tracing
@@ -21,9 +20,6 @@ from oddsmith.model.ensemble import FEW_ROWS, Ensemble
 from oddsmith.model.link import logits_against_rest, to_probabilities
 from oddsmith.model.reference import Reference
 from oddsmith.model.units import UnitScreen
-from oddsmith.results import ResultTable
-from oddsmith.shift.estimation import PrevalenceEstimate
-from oddsmith.shift.refitting import Method
 from oddsmith.shift.update import Update
 from oddsmith.storage import PathLike, require, stored
 from oddsmith.table.files.source import Source
@@ -154,91 +150,16 @@ class Model:
             return self.classes[probabilities.argmax(axis=1)]
         return self.classes[odds.classify(probabilities[:, 1], self.threshold).astype(np.intp)]
 
-    # These are described on the estimators, which hand over to them.
-
-    def explain(
-        self, X: Any, *, calibrated: bool = True, offset: ArrayLike | None = None, n_jobs: int | None = None
-    ) -> explanation.Explanation:
-        table = self.read(X)
-        self.scores(table, offset, n_jobs)  # for its warnings
-        return explanation.explain(self, table, self.read_offset(offset, table.rows), calibrated, n_jobs)
-
-    def trace(
-        self, X: Any, *, stages: int | None = 30, label: Any = None, offset: ArrayLike | None = None
-    ) -> ResultTable:
-        return tracing.trace(self, self.read(X), offset, stages, label)
-
-    def decide(
-        self,
-        X: Any,
-        policy: Policy | None = None,
-        reasons: int = 3,
-        *,
-        offset: ArrayLike | None = None,
-        n_jobs: int | None = None,
-        unseen: Counter[str] | None = None,
-    ) -> ResultTable:
-        return deciding.decide(self, self.read(X), policy, reasons, offset, n_jobs, unseen)
-
-    def alarm_margin(
-        self,
-        X: Any,
-        level: float | None = None,
-        *,
-        calibrators: Any = None,
-        columns: Sequence[str] | None = None,
-        offset: ArrayLike | None = None,
-        n_jobs: int | None = None,
-    ) -> margins.AlarmMargin:
-        return margins.alarm_margin(self, self.read(X), level, calibrators, columns, offset, n_jobs)
-
-    def with_policy(self, policy: Policy | None) -> "Model":
-        return deciding.with_policy(self, policy)
-
-    def with_prevalence(
-        self,
-        prevalence: Any = None,
-        X: Any = None,
-        *,
-        offset: ArrayLike | None = None,
-        n_jobs: int | None = None,
-    ) -> "Model":
-        p = None if X is None else self.predict_proba(X, offset, n_jobs)
-        return populations.with_prevalence(self, prevalence, p)
-
-    def estimate_prevalence(
-        self, X: Any, *, offset: ArrayLike | None = None, n_jobs: int | None = None
-    ) -> PrevalenceEstimate:
-        return populations.estimate_prevalence(self, self.predict_proba(X, offset, n_jobs))
-
-    def recalibrate(
-        self,
-        X_new: Any,
-        y_new: ArrayLike,
-        *,
-        method: Method = "auto",
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-        n_jobs: int | None = None,
-    ) -> "Model":
-        log_odds = self.decision_function(X_new, offset, n_jobs)
-        return populations.recalibrate(self, log_odds, y_new, method, sample_weight, groups)
-
-    def monitor(
-        self,
-        X_new: Any,
-        y_new: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-        false_alarms: float = 0.01,
-        offset: ArrayLike | None = None,
-        n_jobs: int | None = None,
-    ) -> DriftReport:
-        table = self.read(X_new)
-        return populations.monitor(
-            self, table, self.predict_proba(table, offset, n_jobs), y_new, groups, false_alarms
-        )
+    # Each takes the model as its first argument. The estimators' methods of these names describe them.
+    explain = explanation.explain
+    trace = tracing.trace
+    decide = deciding.decide
+    with_policy = deciding.with_policy
+    alarm_margin = margins.alarm_margin
+    with_prevalence = populations.with_prevalence
+    estimate_prevalence = populations.estimate_prevalence
+    recalibrate = populations.recalibrate
+    monitor = populations.monitor
 
     @property
     def assumption(self) -> str:
@@ -292,7 +213,7 @@ class Model:
 
     @cached_property
     def _units(self) -> UnitScreen | None:
-        return self.reference and UnitScreen.of(self.schema, self.reference.columns.scales)
+        return UnitScreen.of(self.schema, self.reference.columns.scales) if self.reference else None
 
     def _count_unseen(self, table: Table, unknown_codes: Array) -> Counter[str]:
         binning, columns = self.ensemble.binning, self.schema.columns

@@ -21,20 +21,27 @@ if TYPE_CHECKING:
     from oddsmith.model.model import Model
 
 
-def estimate_prevalence(model: "Model", p: Floats) -> shift.PrevalenceEstimate:
-    """From the model's own probabilities `p` for the new rows."""
-    unchecked = shift.estimate_prevalence(_some(p), model.prevalence)
-    spread = _nearest(model, p, _inside(unchecked, p) / model.prevalence)
-    return unchecked if spread is None else shift.estimate_prevalence(p, model.prevalence, reference=spread)
+def estimate_prevalence(
+    model: "Model", X: Any, *, offset: ArrayLike | None = None, n_jobs: int | None = None
+) -> shift.PrevalenceEstimate:
+    return _estimate(model, model.predict_proba(_some_rows(model, X), offset, n_jobs))
 
 
-def with_prevalence(model: "Model", prevalence: Any, p: Floats | None) -> "Model":
+def with_prevalence(
+    model: "Model",
+    prevalence: Any = None,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> "Model":
+    p = None if X is None else model.predict_proba(_some_rows(model, X), offset, n_jobs)
     if prevalence is not None:
         shares = _by_class(model, prevalence)
-        if p is not None and (spread := _nearest(model, _some(p), shares / model.prevalence)):
+        if p is not None and (spread := _nearest(model, p, shares / model.prevalence)):
             shift.check_prevalence(p, model.prevalence, shares, spread)
     elif p is not None:
-        shares = _inside(estimate_prevalence(model, p), p)
+        shares = _inside(_estimate(model, p), p)
     else:
         raise InputError("give the new prevalence, or X=, unlabelled rows from which to estimate it")
     update = shift.prevalence_update(model.prevalence, shares)
@@ -44,17 +51,20 @@ def with_prevalence(model: "Model", prevalence: Any, p: Floats | None) -> "Model
 
 def recalibrate(
     model: "Model",
-    log_odds: Floats,
-    y: ArrayLike,
-    method: Method,
-    sample_weight: ArrayLike | None,
-    groups: ArrayLike | None,
+    X_new: Any,
+    y_new: ArrayLike,
+    *,
+    method: Method = "auto",
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    n_jobs: int | None = None,
 ) -> "Model":
     """The labelled rows also become the population that later prevalences and scores are held against."""
-    rows = len(_some(log_odds))
-    weights = as_weights(sample_weight, rows)
+    log_odds = model.decision_function(_some_rows(model, X_new), offset, n_jobs)
+    rows, weights = len(log_odds), as_weights(sample_weight, len(log_odds))
     kept = np.arange(rows) if weights is None else np.flatnonzero(weights)
-    labels = encode_labels(as_vector(y, "y", rows)[kept], classes=model.classes)[1]
+    labels = encode_labels(as_vector(y_new, "y", rows)[kept], classes=model.classes)[1]
     codes = None if groups is None else group_codes(as_vector(groups, "groups", rows)[kept], len(kept))
     log_odds, weights = log_odds[kept], None if weights is None else weights[kept]
     update = shift.fit_update(log_odds, labels, weights, method=method, groups=codes)
@@ -68,24 +78,28 @@ def recalibrate(
 
 def monitor(
     model: "Model",
-    table: Table,
-    p: Floats,
-    y: ArrayLike | None,
-    groups: ArrayLike | None,
-    false_alarms: float,
+    X_new: Any,
+    y_new: ArrayLike | None = None,
+    *,
+    groups: ArrayLike | None = None,
+    false_alarms: float = 0.01,
+    offset: ArrayLike | None = None,
+    n_jobs: int | None = None,
 ) -> drift.DriftReport:
     if model.reference is None:
         raise InputError("this model holds no description of its training rows; fit it again")
-    profile, spread = model.reference.columns, _nearest(model, _some(p), np.ones(len(model.classes)))
+    table = _some_rows(model, X_new)
+    p = model.predict_proba(table, offset, n_jobs)
+    profile, spread = model.reference.columns, _nearest(model, p, np.ones(len(model.classes)))
     positions = [k for k, name in enumerate(model.schema.names) if name in profile.columns]
-    if not positions and spread is None and y is None:
+    if not positions and spread is None and y_new is None:
         raise InputError("the model has only date columns, which always differ; give labels to monitor it")
     return drift.monitor(
         profile,
         drift_columns(model.schema, table, positions),
         spread,
-        None if spread is None and y is None else p,
-        y,
+        None if spread is None and y_new is None else p,
+        y_new,
         groups=groups,
         classes=model.classes,
         false_alarms=false_alarms,
@@ -96,10 +110,16 @@ def _nearest(model: "Model", p: Floats, factors: Floats) -> drift.ScoreProfile |
     return None if model.reference is None else model.reference.nearest(p, factors)
 
 
-def _some(values: Floats) -> Floats:
-    if not len(values):
+def _estimate(model: "Model", p: Floats) -> shift.PrevalenceEstimate:
+    unchecked = shift.estimate_prevalence(p, model.prevalence)
+    spread = _nearest(model, p, _inside(unchecked, p) / model.prevalence)
+    return unchecked if spread is None else shift.estimate_prevalence(p, model.prevalence, reference=spread)
+
+
+def _some_rows(model: "Model", X: Any) -> Table:
+    if not (table := model.read(X)).rows:
         raise InputError("X has no rows; give some from the new population")
-    return values
+    return table
 
 
 def _by_class(model: "Model", prevalence: Any) -> Floats:

@@ -75,7 +75,7 @@ class Reference:
             )
             return not change.material, change.p_value
 
-        return max(self.spreads, key=likeness, default=None) if len(p) else None
+        return max(self.spreads, key=likeness, default=None)
 
     def at_prevalence(self, update: Update, factors: Floats) -> Self:
         """Among more than two classes an update moves rows between cells, so the spreads are lost."""

@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 
 def trace(
-    model: "Model", table: Table, offset: ArrayLike | None, stages: int | None, label: Any
+    model: "Model", X: Any, *, stages: int | None = 30, label: Any = None, offset: ArrayLike | None = None
 ) -> ResultTable:
+    table = model.read(X)
     if table.rows != 1:
         raise InputError(f"trace follows one row, but X has {table.rows:,}; pass X[:1], or use explain")
     model.scores(table, offset)  # for its warnings

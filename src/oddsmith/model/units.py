@@ -58,7 +58,7 @@ _REST = (types.Array(types.int64, 1, "C", readonly=True), any_layout(types.float
 
 @kernel_for((any_layout(types.float32), *_REST), (any_layout(types.float64), *_REST))
 def _screen(values: Array, positions: Array, ordinary: Array, doubts: Array) -> int:
-    """List the columns in which odd sizes are about as common as ordinary ones, and return how many."""
+    """List the columns in which odd sizes are as common as ordinary ones, and return how many."""
     rows, count = len(values), 0
     read = min(rows, _ROWS_READ)
     for column in range(len(positions)):
@@ -73,5 +73,5 @@ def _screen(values: Array, positions: Array, ordinary: Array, doubts: Array) -> 
             if usual - 2 * odd >= _CLEAR_LEAD:
                 break
         doubts[count] = column
-        count += 2 * odd > usual
+        count += odd >= max(usual, 1)
     return count

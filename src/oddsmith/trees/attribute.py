@@ -13,7 +13,7 @@ work is leaves × depth, not leaves × depth².
 A branch is one side of a split. Those of split k are numbered 2k + 1 and 2k + 2; branch 0 is above the root.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,7 @@ from oddsmith.trees.forest import (
 from oddsmith.trees.route import goes_right
 
 LANES = 16
+_FEW_ROWS = 2  # up to here, a row gets a vector to itself, whose lanes are the points
 
 # Of a split: its player, the branch above it, the last branch above it of the same player, and the count of
 # players down to it.
@@ -48,6 +49,28 @@ _BRANCH = 5 * LANES
 _LEAST_SHARE = 1e-100  # at zero, f could be zero too
 
 
+class Rules(NamedTuple):
+    """The quadrature of each tree, as passes over it."""
+
+    spans: Array  # (trees, 2): the first pass and the end
+    points: Floats  # (passes, 2, LANES): t and its weight
+
+    @classmethod
+    def of(cls, orders: Array, points_a_pass: int) -> "Rules":
+        """`orders` are the points that each tree needs. A pass has one in all lanes, or one in each."""
+        distinct, which = np.unique(orders, return_inverse=True)
+        ends, rules = np.cumsum([0, *-(-distinct // points_a_pass)]), [np.zeros((2, 0))]
+        for order in distinct[distinct > 0].tolist():
+            rules.append(
+                np.pad(np.polynomial.legendre.leggauss(order), [(0, 0), (0, -order % points_a_pass)])
+            )
+        points = np.repeat(np.hstack(rules) / 2 + [[0.5], [0]], LANES // points_a_pass, axis=1)
+        return cls(
+            np.column_stack([ends[which], ends[which + 1]]),
+            points.reshape(2, -1, LANES).swapaxes(0, 1).copy(),
+        )
+
+
 class Game(NamedTuple):
     """A forest with its features grouped into players."""
 
@@ -55,8 +78,8 @@ class Game(NamedTuple):
     links: Array  # (splits, 4) int32
     shares: Array
     absent: Floats  # (splits, 2): z of each branch
-    orders: Array  # the points that each tree needs
-    rules: Floats  # (points, 2): t and weight, for the rules of 1, 2, 3... points in turn
+    across_rows: Rules
+    across_points: Rules
 
     @classmethod
     def of(cls, forest: Forest, shares: Array, players: Array) -> "Game":
@@ -65,15 +88,20 @@ class Game(NamedTuple):
         links[:, _PLAYER] = players[forest.splits[:, FEATURE]]
         orders = np.zeros(len(forest), np.int64)
         _link(forest.packed, links, shares, absent, orders)
-        rules = [np.polynomial.legendre.leggauss(order + 1) for order in range(orders.max(initial=1))]
-        return cls(forest.packed, links, shares, absent, orders, np.hstack(rules).T.copy() / 2 + [0.5, 0])
+        return cls(forest.packed, links, shares, absent, Rules.of(orders, 1), Rules.of(orders, LANES))
 
     def values(self, codes: Array, rows: int, outputs: int, players: int) -> Floats:
         """(rows, players, outputs) Shapley values."""
-        effects = aligned((-(-rows // LANES), outputs, players, LANES), np.float64)
+        few = rows <= _FEW_ROWS
+        effects = aligned((rows if few else -(-rows // LANES), outputs, players, LANES), np.float64)
         branches = aligned((2 * int(self.forest.trees[:, SPLITS].max(initial=0)) + 1, _BRANCH), np.float64)
         branches[0, :_RATIO] = 1
-        _add_effects(effects, self, codes, branches)
+        if few:
+            _add_effects(
+                effects, self, self.across_points, np.repeat(codes[:, :rows], LANES, axis=1), branches
+            )
+            return effects.sum(axis=3).swapaxes(1, 2)
+        _add_effects(effects, self, self.across_rows, codes, branches)
         return effects.transpose(0, 3, 2, 1).reshape(len(effects) * LANES, players, outputs)[:rows]
 
 
@@ -99,20 +127,21 @@ def _link(forest: Packed, links: Array, shares: Array, absent: Array, orders: Ar
 
 
 @kernel
-def _add_effects(effects: Array, game: Game, codes: Array, branches: Array) -> None:
+def _add_effects(effects: Array, game: Game, rules: Rules, codes: Array, branches: Array) -> None:
     """`effects` is (vectors of rows, outputs, players, LANES)."""
     _, outputs, players, _ = effects.shape
-    for index in range(len(game.orders)):
-        tree, order = game.forest.trees[index], game.orders[index]
+    for index in range(len(rules.spans)):
+        tree = game.forest.trees[index]
         first, count = tree[FIRST_SPLIT], tree[SPLITS]
         for vector in range(len(effects)):
             _follow(branches, game, first, count, codes, vector * LANES)
-            for point in range(order * (order - 1) // 2, order * (order + 1) // 2):
-                _multiply_down(branches, game, first, count, game.rules[point, 0])
+            for turn in range(rules.spans[index, 0], rules.spans[index, 1]):
+                _multiply_down(branches, game, first, count, load(rules.points, 2 * turn * LANES, LANES))
+                weight = load(rules.points, (2 * turn + 1) * LANES, LANES)
                 for k in range(tree[WIDTH]):
                     start = (vector * outputs + tree[OUTPUT] + k) * players * LANES
                     values = tree[FIRST_VALUE] + k * (count + 1)
-                    _sum_up(effects, start, branches, game, first, count, values, game.rules[point, 1])
+                    _sum_up(effects, start, branches, game, first, count, values, weight)
 
 
 @helper
@@ -128,7 +157,7 @@ def _follow(branches: Array, game: Game, first: int, count: int, codes: Array, r
 
 
 @helper
-def _multiply_down(branches: Array, game: Game, first: int, count: int, t: float) -> None:
+def _multiply_down(branches: Array, game: Game, first: int, count: int, t: Any) -> None:
     for number in range(count):
         split = first + number
         above = load(branches, peek(game.links, 4 * split + _ABOVE) * _BRANCH + _PRODUCT, LANES)
@@ -152,7 +181,7 @@ def _sum_up(
     first: int,
     count: int,
     values: int,
-    weight: float,
+    weight: Any,
 ) -> None:
     """Only a player's last branch above a leaf counts, so each takes back the earlier one's part."""
     for number in range(count - 1, -1, -1):
