@@ -115,6 +115,23 @@ def test_subgroups_and_periods_that_are_off_are_named():
     assert periods["fault"].tolist() == [""] * 5 + ["too low"]
 
 
+@pytest.mark.parametrize(
+    ("time", "first"),
+    [
+        (np.arange(600) // 200 + 2020, "2020"),
+        (np.arange(600) / 7, "0 to 14"),
+        (
+            pd.Series(pd.date_range("2024-01-01", periods=600, freq="h", tz="Asia/Tokyo")),
+            "2024-01-01 to 2024-01-05",
+        ),
+        (np.datetime64("2024-01-01", "ns") + np.arange(600) // 200 * np.timedelta64(1, "D"), "2024-01-01"),
+    ],
+)
+def test_periods_have_short_names(time, first):
+    y, log_odds = draw(600)
+    assert evaluate(y, expit(log_odds), time=time).periods["name"][0] == first
+
+
 def test_decisions_follow_the_policy():
     y, log_odds = draw()
     p = expit(log_odds)

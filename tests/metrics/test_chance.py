@@ -52,6 +52,12 @@ def test_copies_within_a_group_add_no_certainty():
     assert floor_of(copied.view) == pytest.approx(metrics.noise_floor(p), rel=0.05)
 
 
+def test_an_interval_stays_open_when_nothing_was_a_surprise():
+    y = np.arange(600) < 16
+    found = metrics.observed_expected(y, np.where(y, 0.97, 0.001))
+    assert found.low < 0.9 < 1.1 < found.high
+
+
 def test_one_group_gives_no_interval():
     found = mean_of(np.array([1.0, 2, 3]), np.ones(3), np.zeros(3, dtype=int))
     assert (found.value, found.low, found.high) == (pytest.approx(2), -np.inf, np.inf)

@@ -17,7 +17,7 @@ _BARS = 40
 _MOST_CLASSES = 12
 _MARGIN = 1.0  # in log odds, beyond the outermost points
 _CROWDED = 0.1  # with most points this near 0 or 1, a linear axis would pile them up
-_RARE = 0.03
+_ROWS_PER_STEP = 150  # folds and classes have maps of their own, so the line drawn is an average
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,7 @@ def diagram_of(forecasts: Forecasts, before: Forecasts | None = None) -> Diagram
     events = min(forecasts.outcomes.sum(), (1 - forecasts.outcomes).sum())
     points = int(np.clip(events / _EVENTS_PER_POINT, _FEWEST_POINTS, _MOST_POINTS))
     curves = [curve_of(view, points) for view in (forecasts, before) if view is not None]
-    crowded = np.median(np.minimum(curves[0]["predicted"], 1 - curves[0]["predicted"])) < _CROWDED
-    scale = "logit" if crowded or rarer < _RARE else "linear"
+    scale = _scale_for(curves[0])
     edges = (
         _logit_edges(curves, events / rarer if rarer else len(forecasts.p))
         if scale == "logit"
@@ -49,7 +48,8 @@ def diagram_of(forecasts: Forecasts, before: Forecasts | None = None) -> Diagram
     diagram = Diagram(scale, curves[0], _histogram(forecasts, edges))
     if before is None:
         return diagram
-    pairs = gather(replace(before, outcomes=forecasts.p), _BARS, "information")
+    steps = min(max(len(before.p) // _ROWS_PER_STEP, 2 * _FEWEST_POINTS), _BARS)
+    pairs = gather(replace(before, outcomes=forecasts.p), steps, "information")
     fitted_map = ResultTable({"before": pairs.predicted, "after": pairs.observed})
     return replace(diagram, before=curves[1], fitted_map=fitted_map)
 
@@ -58,6 +58,14 @@ def class_diagrams(sample: Sample) -> dict[str, Diagram]:
     """Each class against the rest; of many classes, the commonest."""
     shown = np.argsort(-sample.class_shares(), kind="stable")[:_MOST_CLASSES]
     return {str(sample.classes[code]): diagram_of(sample.of_class(code)) for code in sorted(shown)}
+
+
+def _scale_for(curve: ResultTable) -> str:
+    """Points that saw only one outcome have no place on a logit axis, so they get no say."""
+    predicted, mixed = curve["predicted"], (curve["observed"] > 0) & (curve["observed"] < 1)
+    one_end = predicted.max() < _CROWDED or predicted.min() > 1 - _CROWDED
+    crowded = np.minimum(predicted, 1 - predicted)[mixed] < _CROWDED
+    return "logit" if one_end or (crowded.sum() > 1 and crowded.mean() >= 0.5) else "linear"
 
 
 def _logit_edges(curves: list[ResultTable], rows: float) -> Floats:

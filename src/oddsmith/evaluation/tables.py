@@ -1,5 +1,6 @@
 """The calibration errors, the baselines, and calibration within classes, subgroups and periods."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.evaluation.verdict import SIGNIFICANT, faults_of
+from oddsmith.evaluation.wording import decimals_for
 from oddsmith.fairness.subgroups import Subgroups
 from oddsmith.inputs import Array
 from oddsmith.metrics.binned import BINS, Error, Strategy, binned_error
@@ -23,6 +25,7 @@ from oddsmith.results import Estimate, ResultTable
 from oddsmith.splits import time_ranks
 
 _MOST_PERIODS = 6
+_DAY = len("2024-01-31")
 _ERRORS: dict[str, tuple[Error, Strategy, View]] = {
     "ECE": ("expected", "width", "top_label"),
     "ECE, bins of equal mass": ("expected", "mass", "top_label"),
@@ -144,14 +147,12 @@ def _slice_row(names: dict[str, str], view: Forecasts, ranked: Iterable[Forecast
 
 
 def _span(first: Any, last: Any) -> str:
-    ends = [_moment(first), _moment(last)]
-    days = [end[:10] for end in ends]
-    return " to ".join(
-        dict.fromkeys(days if isinstance(first, np.datetime64) and days[0] != days[1] else ends)
-    )
-
-
-def _moment(value: Any) -> str:
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, "auto"))
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    """The ends of a period, no more exactly than tells them apart."""
+    if isinstance(first, float | np.floating):
+        decimals = decimals_for(float(last - first), 2) if last > first else None
+        ends = [np.format_float_positional(end, decimals, trim="-") for end in (first, last)]
+    else:
+        ends = [str(first), str(last)]
+        if not isinstance(first, int | np.integer) and ends[0][:_DAY] != ends[1][:_DAY]:
+            ends = [end[:_DAY] for end in ends]
+    return " to ".join(dict.fromkeys(re.sub(r"[T ]00:00(:00(\.0+)?)?$|\.0+$", "", end) for end in ends))

@@ -15,7 +15,7 @@ from oddsmith.results import Estimate
 LEVEL = 0.95
 UPPER = (1 + LEVEL) / 2
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
-_NORMAL = float(ndtri(UPPER))
+NORMAL = float(ndtri(UPPER))
 
 
 def totals(values: Floats, groups: Array | None) -> Floats:
@@ -75,12 +75,12 @@ def rate_of(outcomes: Floats, weights: Floats, groups: Array | None = None) -> E
         return wilson(rate, size)
     units, margin = totals(weights, groups), margin_of(moves_of(influence, shares, groups))
     fewest = size * effective_rows(units, len(units)) / rows  # as if the rows of a group were copies
-    return wilson(rate, max(fewest, min(size, spread * (_NORMAL / margin) ** 2)) if margin else fewest)
+    return wilson(rate, max(fewest, min(size, spread * (NORMAL / margin) ** 2)) if margin else fewest)
 
 
 def wilson(rate: float, size: float) -> Estimate:
     """Wilson's interval for a rate among `size` independent rows."""
-    z = _NORMAL
+    z = NORMAL
     centre = (rate * size + z * z / 2) / (size + z * z)
     margin = z * math.sqrt(size * rate * (1 - rate) + z * z / 4) / (size + z * z)
     return Estimate(rate, min(rate, max(0.0, centre - margin)), max(rate, min(1.0, centre + margin)))

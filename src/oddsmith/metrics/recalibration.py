@@ -12,8 +12,8 @@ from scipy.special import expit, logit
 
 from oddsmith.calibration.logistic import fit_logistic
 from oddsmith.inputs import Floats
-from oddsmith.metrics.intervals import UNKNOWN, around, around_positive, margin_of, moves_of, rate_of
-from oddsmith.metrics.sample import Forecasts, as_sample
+from oddsmith.metrics.intervals import NORMAL, UNKNOWN, around, around_positive, margin_of, moves_of, rate_of
+from oddsmith.metrics.sample import SMALLEST, Forecasts, as_sample
 from oddsmith.results import Estimate
 
 
@@ -78,7 +78,8 @@ def ratio_of(forecasts: Forecasts) -> Estimate:
         return Estimate(rate.value / expected, rate.low / expected, rate.high / expected)
     ratio = forecasts.rate / expected
     influence = (forecasts.shares * forecasts.outcomes - ratio * expectations) / expected
-    return around_positive(ratio, margin_of(moves_of(influence, expectations / expected, forecasts.groups)))
+    margin = margin_of(moves_of(influence, expectations / expected, forecasts.groups))
+    return around_positive(ratio, math.hypot(margin, _one_surprise(forecasts) / expected))
 
 
 def intercept_of(forecasts: Forecasts) -> Estimate:
@@ -88,7 +89,11 @@ def intercept_of(forecasts: Forecasts) -> Estimate:
     start = logit([forecasts.rate]) - logit(forecasts.shares @ forecasts.inside)
     ones = np.ones((1, len(log_odds)))
     (intercept,), _ = fit_logistic(ones, forecasts.outcomes, forecasts.weights, offset=log_odds, start=start)
-    return around(intercept, _margin(forecasts, expit(log_odds + intercept), ones[0]))
+    fitted = expit(log_odds + intercept)
+    information = max(float(forecasts.shares @ (fitted * (1 - fitted))), SMALLEST)
+    return around(
+        intercept, math.hypot(_margin(forecasts, fitted, ones[0]), _one_surprise(forecasts) / information)
+    )
 
 
 def slope_of(forecasts: Forecasts) -> Estimate:
@@ -103,6 +108,15 @@ def slope_of(forecasts: Forecasts) -> Estimate:
     apart_from_intercept = standard - hessian[0, 1] / hessian[1, 1]
     margin = _margin(forecasts, expit(beta @ design), apart_from_intercept)
     return around(beta[0] / log_odds.std(), margin / log_odds.std())
+
+
+def _one_surprise(forecasts: Forecasts) -> float:
+    """The margin that one more row of the rarer outcome adds to the rate.
+
+    Where no outcome was a surprise, leaving rows out moves nothing, and the interval would close.
+    """
+    rarer = forecasts.shares * (forecasts.outcomes if forecasts.rate < 0.5 else 1 - forecasts.outcomes)
+    return NORMAL * float(rarer @ forecasts.shares / rarer.sum())
 
 
 def _overlap(events: Floats, others: Floats) -> bool:
