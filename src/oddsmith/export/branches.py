@@ -78,6 +78,8 @@ class Branches:
         ranges, rule = np.unique(splits[:, : SPAN + 1], axis=0, return_inverse=True)
         _refuse_inner_ranges(ranges, ensemble, schema)
         used, counts = np.unique(ranges[:, FEATURE]).astype(np.int64), forest.trees[:, SPLITS]
+        # onnxruntime 1.21 misreads a tree whose root leads to a split and a leaf of the same number.
+        first_leaf = np.cumsum(counts + 1) - (counts + 1) + counts.max(initial=0)
         tree = np.repeat(np.arange(len(forest)), counts)[:, None]
         first, local = forest.packed.trees[tree, FIRST_SPLIT], splits[:, [LEFT, RIGHT]]
         return cls(
@@ -85,11 +87,11 @@ class Branches:
             used,
             Rules.of(ranges, used, ensemble.binning),
             rule.ravel(),
-            np.where(local >= 0, first + local, ~(first + tree + ~local)),
+            np.where(local >= 0, first + local, ~(first_leaf[tree] + ~local)),
             ensemble.shares,
             forest.packed.trees[counts > 0, FIRST_SPLIT],
-            len(splits) + len(forest),
-            _groves(forest),
+            int((first_leaf + counts + 1).max(initial=0)),
+            _groves(forest, first_leaf),
         )
 
 
@@ -119,7 +121,7 @@ def _constant_part(forest: Forest, outputs: int) -> Floats:
     return total
 
 
-def _groves(forest: Forest) -> list[Grove]:
+def _groves(forest: Forest, first_leaf: Array) -> list[Grove]:
     numbers = np.flatnonzero(forest.trees[:, SPLITS])
     trees = forest.packed.trees[numbers]
     kinds, kind = np.unique(trees[:, [OUTPUT, WIDTH]], axis=0, return_inverse=True)
@@ -130,7 +132,5 @@ def _groves(forest: Forest) -> list[Grove]:
         owner = np.repeat(members, sizes)
         place = np.arange(len(owner)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         at = (trees[owner, FIRST_VALUE] + place)[:, None] + np.outer(trees[owner, SPLITS] + 1, range(width))
-        groves.append(
-            Grove(output, members, trees[owner, FIRST_SPLIT] + numbers[owner] + place, forest.values[at])
-        )
+        groves.append(Grove(output, members, first_leaf[numbers[owner]] + place, forest.values[at]))
     return groves
