@@ -111,11 +111,12 @@ def test_reasons_are_the_library_s(run, new, small_batches):
 
 def test_no_row_is_skipped_in_silence(run):
     header, rest = Path("new.csv").read_text().split("\n", 1)
-    Path("units.csv").write_text(f"{header}\n,years,mmol/l,,,,\n{rest}Total,5,6,,,,\n")
+    Path("units.csv").write_text(f"Ward report\n{header}\n,years,mmol/l,,,,\n{rest}Total,5,6,,,,\n")
     result = run("predict risk.odds units.csv")
     assert result.out == run("predict risk.odds new.csv").out
     assert "row of units" in result.err
-    assert "totals in line 1,503" in result.err
+    assert "'Ward report'" in result.err
+    assert "totals in line 1,504" in result.err
 
 
 def test_no_rows_give_a_header(run, new):

@@ -31,8 +31,8 @@ def evaluate(
     """Check probabilities against what happened, on rows that their model did not learn from.
 
     ```
-    oddsmith evaluate predictions.csv --probability p --target y --by site --report report.html
-    oddsmith evaluate new.csv --model risk.odds --json
+    oddsmith evaluate predictions.csv --probability p --target y --by site
+    oddsmith evaluate new.csv --model risk.odds --report report.html
     ```
 
     Args:

@@ -81,7 +81,8 @@ def fit(
     """Learn calibrated probabilities from a table.
 
     ```
-    oddsmith fit visits.csv --target died --group patient --by sex -o risk.odds --report report.html
+    oddsmith fit visits.csv --target died -o risk.odds
+    oddsmith fit visits.csv --target died --group patient --report report.html
     ```
 
     Args:

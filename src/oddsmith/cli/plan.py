@@ -35,7 +35,7 @@ def plan(
 
     ```
     oddsmith plan --prevalence 0.1 --auc 0.8
-    oddsmith plan candidates.csv --probability p --tested 50 --hits 10 --base-rate 0.05
+    oddsmith plan candidates.csv --tested 50 --hits 10 --base-rate 0.05
     ```
 
     Args:

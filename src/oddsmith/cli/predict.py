@@ -51,7 +51,7 @@ def predict(
 
     ```
     oddsmith predict risk.odds new.csv --keep id -o out.csv
-    oddsmith predict risk.odds new.csv --false-positive 1 --false-negative 9 --capacity 200 --reasons 3
+    oddsmith predict risk.odds new.csv --false-negative 9 --reasons 3
     ```
 
     Args:

@@ -38,6 +38,7 @@ class Conformer:
         self.places = (
             _match_names(file, list(kinds)) if file.has_header else _match_order(file, list(kinds), source)
         )
+        self._notes = file.notes if file.has_header else []
         self._tallies: dict[str, _Tally] = {}
         self._rows_before = 0
 
@@ -52,6 +53,9 @@ class Conformer:
         return pl.DataFrame(columns)
 
     def finish(self) -> None:
+        """Tell of each guess about the layout, and of the unreadable cells."""
+        for note in self._notes:
+            warn(note)
         for name, tally in self._tallies.items():
             warn(f"{self._describe(name, tally)}; read as missing")
 
