@@ -22,6 +22,7 @@ TRUTH_ROWS = 2_000_000
 class Design:
     rows: int
     centre: float = 0.0  # of the true log odds
+    sharpness: float = 1.0  # scales the true log odds
     slope: float = 1.0  # the true calibration slope
     shift: float = 0.0
     visits: int = 1  # the mean number of rows in a group
@@ -35,6 +36,7 @@ class Design:
         rows, shape = len(groups), () if self.classes == 2 else (self.classes,)
         scores = self.centre + 1.2 * rng.normal(size=(units, *shape))[groups]
         scores += 0.8 * rng.normal(size=(rows, *shape))
+        scores *= self.sharpness
         # Most rows of a group share one draw of luck, so their outcomes are alike yet calibrated.
         luck = np.where(rng.random(rows) < 0.7, rng.random(units)[groups], rng.random(rows))
         claimed = (scores - self.shift) / self.slope
@@ -71,6 +73,7 @@ DESIGNS = {
     "grouped, rare, weighted": Design(6000, centre=-4, visits=5, weighted=True),
     "4 classes": Design(1500, classes=4),
     "grouped, 4 classes": Design(1500, classes=4, visits=5),
+    "sharp, AUC 0.98": Design(600, sharpness=5),
 }
 
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -21,6 +22,7 @@ from oddsmith import (
     CalibratedBoostingClassifier,
     CalibratedClassifier,
     InputError,
+    OddsmithWarning,
     cross_evaluate,
     evaluate_model,
 )
@@ -113,6 +115,14 @@ def test_documents_have_no_columns_to_report_on():
     documents = ["good fine day", "bad poor day", "fine", "poor"] * 20
     found = cross_evaluate(make_pipeline(CountVectorizer(), MultinomialNB()), documents, [1, 0] * 40)
     assert (found.baselines["baseline"].tolist(), found.drivers) == (["constant"], None)
+
+
+def test_a_column_that_only_the_pipeline_can_read_costs_only_the_baseline():
+    X, y = table(200)
+    frame = pd.DataFrame({"x": X[:, 1], "tags": [*range(199), "unknown"]})
+    model = make_pipeline(make_column_transformer(("passthrough", ["x"])), GaussianNB())
+    with pytest.warns(OddsmithWarning, match="left out.*'tags'"):
+        assert cross_evaluate(model, frame, y, folds=2).figures["auc"].low > 0.7
 
 
 def test_text_missing_values_and_a_stated_prevalence():

@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from oddsmith import drift
-from oddsmith.errors import warn
+from oddsmith.errors import InputError, warn
 from oddsmith.evaluation import drivers
 from oddsmith.evaluation.logistic import logistic_baseline
 from oddsmith.evaluation.tables import table_of
@@ -165,7 +165,11 @@ class CrossValidation:
         """X as typed columns, unless it is something else, such as documents or a kernel."""
         if len(getattr(self.X, "shape", ())) != 2 or get_tags(self.model).input_tags.pairwise:
             return None
-        schema, table = Schema.of(as_frame(self.X))
+        try:
+            schema, table = Schema.of(as_frame(self.X))
+        except InputError as error:  # the model's own pipeline may read what we cannot
+            warn(f"the logistic baseline and the drivers are left out, because {error}")
+            return None
         return schema, table.take(self.rows.numbers) if len(self.labels) < self.count else table
 
 

@@ -105,10 +105,8 @@ def _rates(forecasts: Forecasts, subject: str) -> str:
 
 def _shortage(cohort: Cohort) -> str:
     rarer = "events" if cohort.counts[1] <= cohort.counts[0] else "non-events"
-    what, seen = (
-        rarer if cohort.binary else "rows outside the commonest class",
-        cohort.rows - max(cohort.counts),
-    )
+    what = rarer if cohort.binary else "rows outside the commonest class"
+    seen = cohort.rows - max(cohort.counts)
     discounted = round(cohort.evidence) < seen
     worth = f", worth {cohort.evidence:,.0f} independent ones" if discounted else ""
     return (
