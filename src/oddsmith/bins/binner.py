@@ -34,7 +34,8 @@ class Binner:
         """`earlier` is the binning of a fit that is carried on, whose trees must keep their meaning."""
         self._pool, self._encoders = pool, _choose_encoders(schema, table, rates, plan)
         numeric = [position for position, column in enumerate(schema.columns) if column.kind != CATEGORY]
-        numbers = earlier.numbers if earlier else self._fit_bins(table, numeric, plan.bins, _as_is)
+        numbers = self._fit_bins(table, numeric, plan.bins, _as_is)
+        numbers = numbers.including(earlier.numbers) if earlier else numbers
         wanted = 0 if table.sparse else plan.contrasts
         pairs, factors = choose_pairs(
             table.take(spread_rows(table.rows, _ROWS_FOR_PAIRS if wanted else 0)), numbers, wanted

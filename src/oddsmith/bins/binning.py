@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.bins.codes import UNKNOWN
 from oddsmith.bins.contrasts import Contrasts, differences
-from oddsmith.bins.numbers import NumberBins, code_block
+from oddsmith.bins.numbers import NumberBins
 from oddsmith.inputs import Array
 from oddsmith.storage import require, stored
 from oddsmith.table.schema import CATEGORY, Schema, Table
@@ -98,8 +98,8 @@ class Binning:
 
 def write_numbers(numbers: NumberBins, table: Table, codes: Array, first_row: int) -> int:
     if table.matrix is not None:
-        return code_block(table.matrix, numbers.index, numbers.ladder, 0, codes, first_row)
+        return numbers.code_block(table.matrix, 0, codes, first_row)
+    columns = enumerate(numbers.columns.tolist())
     return sum(
-        code_block(table.arrays[position][:, None], numbers.index, numbers.ladder, feature, codes, first_row)
-        for feature, position in enumerate(numbers.columns.tolist())
+        numbers.code_block(table.arrays[k][:, None], feature, codes, first_row) for feature, k in columns
     )

@@ -1,22 +1,30 @@
-"""Numbers to codes: a search in two steps of sixteen edges, each one vector comparison."""
+"""Numbers to codes.
+
+A lone value is placed exactly, by two vector comparisons with sixteen edges each. In a block, many
+rows go down a binary search together in float32; rounding keeps order, so only a tie with an edge
+needs the exact search.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numba import types
 
-from oddsmith.bins.codes import BLOCK, MISSING, MOST_BINS, UNKNOWN
+from oddsmith.bins.codes import MISSING, MOST_BINS, UNKNOWN
 from oddsmith.inputs import Array, Floats
-from oddsmith.runtime.intrinsics import count_ones, peek, poke
-from oddsmith.runtime.jit import helper, kernel, kernel_for
+from oddsmith.runtime.intrinsics import count_ones, peek, poke, prefetch_element
+from oddsmith.runtime.jit import helper, kernel, kernel_for, readable
 from oddsmith.runtime.memory import aligned
-from oddsmith.runtime.simd import bits, load
+from oddsmith.runtime.simd import OVERREAD, bits, cast, full, load, load_down, lookup, store, where
 from oddsmith.storage import require, stored
 
 _STEP = 16
-_START, _MISSING_CODE = range(2)
+_STRIP = 64  # four vectors, whose searches overlap
+_START, _MISSING_CODE, _DEPTH = range(3)
+_FIELDS = 3
 
 
 @stored("number_bins")
@@ -28,7 +36,7 @@ class NumberBins:
     counts: Array  # int64: how many of `edges` are each feature's
     edges: Floats
     had_missing: Array
-    index: Array = field(init=False, repr=False)  # (features, 2): _START in `ladder`, and _MISSING_CODE
+    index: Array = field(init=False, repr=False)  # (features, 3): _START in `ladder`, _MISSING_CODE, _DEPTH
     ladder: Floats = field(init=False, repr=False)  # by feature: every 16th edge, then all; padded with inf
 
     def __post_init__(self) -> None:
@@ -39,7 +47,7 @@ class NumberBins:
         )
         require(((counts >= 0) & (counts < MOST_BINS)).all() and self.edges.shape == (counts.sum(),), "edges")
         feature = np.repeat(np.arange(len(counts)), counts)
-        place = np.arange(len(feature)) - np.repeat(np.cumsum(counts) - counts, counts)
+        place = np.arange(len(feature)) - self.first_edges[feature]
         require((self.edges[1:] >= self.edges[:-1])[place[1:] > 0].all(), "rising edges")
         sizes = (counts // _STEP + 2) * _STEP
         start, ladder = np.cumsum(sizes) - sizes, aligned(int(sizes.sum()), np.float64)
@@ -49,7 +57,9 @@ class NumberBins:
         ladder[start[feature[last]] + place[last] // _STEP] = self.edges[last]
         object.__setattr__(self, "ladder", ladder)
         object.__setattr__(
-            self, "index", np.column_stack([start, np.where(self.had_missing, MISSING, UNKNOWN)])
+            self,
+            "index",
+            np.column_stack([start, np.where(self.had_missing, MISSING, UNKNOWN), np.frexp(counts)[1]]),
         )
 
     @classmethod
@@ -59,9 +69,39 @@ class NumberBins:
             np.array(columns, np.int64), counts, np.concatenate([[], *edges]), np.ones(len(counts), bool)
         )
 
+    @cached_property
+    def first_edges(self) -> Array:
+        return np.cumsum(self.counts) - self.counts
+
+    def including(self, other: "NumberBins") -> Self:
+        """All of another's edges, and as many of these as there is room for."""
+        merged = []
+        for feature in range(len(self.counts)):
+            kept = other.edges_of(feature)
+            fresh = np.setdiff1d(self.edges_of(feature), kept)
+            room = min(len(fresh), MOST_BINS - 1 - len(kept))
+            merged.append(np.union1d(kept, fresh[np.arange(room) * len(fresh) // max(1, room)]))
+        return replace(self.of(self.columns.tolist(), merged), had_missing=other.had_missing)
+
     def edges_of(self, feature: int) -> Floats:
         start = self.index[feature, _START] + _STEP
         return self.ladder[start : start + self.counts[feature]]
+
+    def code_block(self, values: Array, first_feature: int, codes: Array, first_row: int) -> int:
+        """Write the codes of a (rows, features) block of values, and return how many are unknown."""
+        return _code_block(values, self.index, self.ladder, self._heap, first_feature, codes, first_row)
+
+    @cached_property
+    def _heap(self) -> Array:
+        """256 float32 for each feature: its search tree, level by level, with the root at 1."""
+        node = np.arange(256)
+        level = np.maximum(np.frexp(node)[1], 1)
+        rank = ((2 * node + 1 - (1 << level)) << self.index[:, _DEPTH, None] >> level) - 1
+        edges = self.ladder[self.index[:, _START, None] + _STEP + np.clip(rank, 0, self.counts[:, None])]
+        heap = aligned(edges.size + OVERREAD, np.float32)
+        with np.errstate(over="ignore"):
+            heap[: edges.size] = edges.ravel()
+        return heap
 
     def code_entries(self, values: Array, features: Array) -> Array:
         """The codes of scattered values, each of its own feature."""
@@ -72,33 +112,65 @@ class NumberBins:
 
 @helper
 def code_of(value: float, index: Array, ladder: Array, feature: int) -> int:
-    start = peek(index, 2 * feature + _START)
+    start = peek(index, _FIELDS * feature + _START)
     steps = count_ones(bits(load(ladder, start, _STEP) < value)) * _STEP
     code = 1 + steps + count_ones(bits(load(ladder, start + _STEP + steps, _STEP) < value))
-    return code if value == value else peek(index, 2 * feature + _MISSING_CODE)
+    return code if value == value else peek(index, _FIELDS * feature + _MISSING_CODE)
 
 
 def any_layout(dtype: Any) -> Any:
-    return types.Array(dtype, 2, "A", readonly=True)
+    return readable(dtype, 2, "A")
 
 
-_REST = (types.int64[:, ::1], types.float64[::1], types.int64, types.uint8[:, ::1], types.int64)
+@helper
+def _code_strip(values: Any, heap: Array, start: int, depth: int) -> tuple[Any, int]:
+    """The codes of float32 values, and a bit for each that rounding leaves in doubt."""
+    below, doubtful = full(np.int32(0), _STRIP), 0
+    for level in range(depth):
+        edge = lookup(heap, start + (1 << level), 1 << level, below)
+        doubtful |= bits(edge == values)
+        below = where(edge < values, below + below + 1, below + below)
+    return below + 1, doubtful
+
+
+_REST = (
+    readable(types.int64, 2),
+    readable(types.float64),
+    readable(types.float32),
+    types.int64,
+    types.uint8[:, ::1],
+    types.int64,
+)
 
 
 @kernel_for((any_layout(types.float32), *_REST), (any_layout(types.float64), *_REST))
-def code_block(
-    values: Array, index: Array, ladder: Array, first_feature: int, codes: Array, first_row: int
+def _code_block(
+    values: Array, index: Array, ladder: Array, heap: Array, first_feature: int, codes: Array, first_row: int
 ) -> int:
-    """Write the codes of a (rows, features) block of values, and return how many are unknown."""
-    rows, unknown = np.uint64(len(values)), 0
-    for start in range(np.uint64(0), rows, np.uint64(BLOCK)):  # few enough rows to stay in cache
-        for column in range(np.uint64(values.shape[1])):
-            feature = first_feature + np.int64(column)
-            line = feature * codes.shape[1] + first_row
-            for row in range(start, min(start + np.uint64(BLOCK), rows)):
-                code = code_of(np.float64(values[row, column]), index, ladder, feature)
-                poke(codes, line + np.int64(row), code)
-                unknown += code == UNKNOWN
+    rows, unknown = len(values), 0
+    for row in range(0, rows, _STRIP):
+        for column in range(values.shape[1]):
+            feature = first_feature + column
+            line, missing = (
+                feature * codes.shape[1] + first_row,
+                peek(index, _FIELDS * feature + _MISSING_CODE),
+            )
+            if row + _STRIP <= rows:
+                for ahead in range(_STRIP, 2 * _STRIP, _STEP):  # sixteen columns share a cache line
+                    prefetch_element(values, row + ahead + column % _STEP, column)
+                strip = load_down(values, row, column, _STRIP)
+                found, doubtful = _code_strip(
+                    strip, heap, feature << 8, peek(index, _FIELDS * feature + _DEPTH)
+                )
+                store(codes, line + row, cast(where(strip == strip, found, missing), np.uint8))
+                unknown += count_ones(~bits(strip == strip)) * (missing == UNKNOWN)
+            else:
+                doubtful = (1 << (rows - row)) - 1
+            while doubtful:
+                at = row + count_ones(doubtful ^ (doubtful - 1)) - 1
+                code = code_of(np.float64(values[at, column]), index, ladder, feature)
+                poke(codes, line + at, code)
+                unknown, doubtful = unknown + (code == UNKNOWN), doubtful & (doubtful - 1)
     return unknown
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from oddsmith.boosting.shard import GRADIENT_SIZES, UNIT, Shard, apply_tree
 from oddsmith.boosting.team import Board, Member, boost
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.jit import kernel
-from oddsmith.runtime.memory import aligned
+from oddsmith.runtime.memory import aligned, round_up
+from oddsmith.runtime.simd import OVERREAD
 from oddsmith.runtime.threads import Pool, meeting_point
 from oddsmith.trees import forest
 from oddsmith.trees.forest import Forest, Packed
@@ -23,7 +25,7 @@ from oddsmith.trees.route import scratch_for_leaves
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, nodes go without a kept histogram and both children are built
 _CODES_A_THREAD = 40_000  # with less to do, threads only wait for each other
-_CODES_A_CALL = 300_000_000  # about a quarter of a second, after which Python can notice Ctrl-C
+_CODES_A_CALL = 300_000_000  # about a third of a second, after which Python can notice Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -58,24 +60,24 @@ class Booster:
         self._leaves, self._outputs = int(self._rules["max_leaves"]), len(problem.start)
         self._width = self._outputs if settings.shared_trees else 1
         self.trees_a_round = self._outputs // self._width
-        self._size = len(self._rows.cells) or self._layout.features * problem.codes.shape[1]
-        threads = max(1, min(pool.size, self._size // _CODES_A_THREAD, problem.codes.shape[1] // BLOCK))
         self._columns = arrange_columns(problem.codes, self._leaves - 1)
-        self._shards = _make_shards(problem, threads)
-        histogram_bytes = 8 * int(self._layout.panel_start[-1])
-        slots = min(self._leaves, _HISTOGRAM_BYTES // histogram_bytes)
-        self._growers = [make_grower(self._rules, 2 * self._leaves, slots) for _ in range(threads)]
-        self._board = _make_board(self._layout, threads, slots, self._leaves, self._width)
+        self._whole = make_shard(problem)
+        self._size = len(self._rows.cells) or self._layout.features * self._whole.stop
+        self._threads = max(1, min(pool.size, self._size // _CODES_A_THREAD, self._whole.stop // BLOCK))
+        cells = int(self._layout.panel_start[-1])
+        slots = min(self._leaves, _HISTOGRAM_BYTES // max(1, 8 * cells))
+        self._histograms = aligned((slots + 2 + self._threads, cells), np.int64)
+        self._growers = [make_grower(self._rules, 2 * self._leaves, slots) for _ in range(self._threads)]
         self._weight = np.array([np.maximum(sign * problem.weights, 0).sum(dtype=float) for sign in (1, -1)])
         self._parts: list[tuple[Array, Array, Array, Array]] = []
-        self._report = np.zeros((threads, GRADIENT_SIZES + self._outputs), np.int64)
+        self._report = np.zeros(GRADIENT_SIZES + self._outputs, np.int64)
         self.losses: list[Floats] = []
         self._run(0)
 
     @property
     def scores(self) -> Floats:
         """The (rows, outputs) scores so far, of held-out rows too."""
-        return self._shards[0].scores[:, : len(self._problem.labels)].T
+        return self._whole.scores[:, : len(self._problem.labels)].T
 
     @property
     def held_out_weight(self) -> float:
@@ -93,7 +95,9 @@ class Booster:
     def resume(self, grown: Forest) -> None:
         """Take up the trees of an earlier fit, as though they had just been grown."""
         columns = arrange_columns(self._problem.codes, int(grown.trees[:, forest.SPLITS].max(initial=0)))
-        self._pool.map(lambda shard: replay(shard, columns, grown.packed), self._shards)
+        self._pool.map(
+            lambda shard: replay(shard, columns, grown.packed), _divide(self._whole, self._threads)
+        )
         self._parts, self.rounds = (
             [(grown.trees, grown.splits, grown.gains, grown.values)],
             len(grown) // self.trees_a_round,
@@ -102,20 +106,29 @@ class Booster:
         self._run(0)
 
     def advance(self, rounds: int) -> None:
-        for done in range(0, rounds, self.rounds_a_call):
-            self._run(min(self.rounds_a_call, rounds - done))
+        goal = self.rounds + rounds
+        while self.rounds < goal:  # a team reports back often, in case it should change its size
+            step = (
+                max(1, self.rounds_a_call * self._threads // 16) if self._threads > 1 else self.rounds_a_call
+            )
+            self._run(min(step, goal - self.rounds))
 
     def _run(self, rounds: int) -> None:
-        reports = np.tile(self._report, (rounds + 1, 1, 1))
-        members = [self._make_member(rank, rounds * self.trees_a_round) for rank in range(len(self._shards))]
+        threads = self._pool.team_size(self._threads)
+        reports = np.zeros((rounds + 1, threads, len(self._report)), np.int64)
+        reports[0, 0] = self._report
+        members = [self._make_member(rank, rounds * self.trees_a_round) for rank in range(threads)]
+        board = _make_board(self._layout, self._histograms, threads, self._leaves, self._width)
         run = partial(boost, self.rounds, reports, self._task)
         self._pool.together(
             [
-                partial(run, shard, self._rows, self._columns, self._layout, grower, self._board, member)
-                for shard, grower, member in zip(self._shards, self._growers, members, strict=True)
+                partial(run, shard, self._rows, self._columns, self._layout, grower, board, member)
+                for shard, grower, member in zip(
+                    _divide(self._whole, threads), self._growers, members, strict=False
+                )
             ]
         )
-        self._report, self.rounds = reports[-1], self.rounds + rounds
+        self._report, self.rounds = reports[-1].sum(axis=0), self.rounds + rounds
         sums = reports[min(1, rounds) :, :, :GRADIENT_SIZES].sum(axis=1)
         self.losses.extend(sums / UNIT / np.maximum(self._weight, 1e-300))
         self._parts.append(_trim(members[0], self._leaves, self._width))
@@ -128,26 +141,32 @@ class Booster:
         grown = Packed(
             trees,
             np.zeros((count * self._leaves, forest.FIELDS), np.int32),
-            np.zeros(count * self._leaves * self._width + forest.OVERREAD, np.float32),
+            np.zeros(count * self._leaves * self._width + OVERREAD, np.float32),
         )
         favours = np.zeros(self._layout.lanes.shape[1], np.float32)
         gains = np.zeros(count * self._leaves, np.float32)
         return Member(rank, favours, np.zeros(self._outputs, np.int64), grown, gains)
 
 
-def _make_shards(problem: Problem, count: int) -> list[Shard]:
+def make_shard(problem: Problem, origin: int = 0) -> Shard:
     labels, weights, scores = problem.padded()
     padded, residuals = len(labels), aligned(scores.shape, np.float32)
     state = labels, weights, scores, residuals, aligned(padded, np.int64), aligned((2, padded), np.uint32)
-    ends = [padded // BLOCK * k // count * BLOCK for k in range(count + 1)]
-    return [Shard(ends[k], ends[k + 1], 0, *state, scratch_for_leaves()) for k in range(count)]
+    return Shard(0, round_up(len(problem.labels), BLOCK), origin, *state, scratch_for_leaves())
 
 
-def _make_board(layout: Layout, threads: int, slots: int, leaves: int, width: int) -> Board:
+def _divide(whole: Shard, count: int) -> list[Shard]:
+    ends = [whole.stop // BLOCK * k // count * BLOCK for k in range(count + 1)]
+    return [
+        whole._replace(start=start, stop=stop, leaves=scratch_for_leaves()) for start, stop in pairwise(ends)
+    ]
+
+
+def _make_board(layout: Layout, histograms: Array, threads: int, leaves: int, width: int) -> Board:
     panels = len(layout.panel_start) - 1
     return Board(
         meeting_point(),
-        aligned((slots + 2 + threads, int(layout.panel_start[-1])), np.int64),
+        histograms,
         np.zeros((threads, 2 * leaves + 4, 2), np.int64),
         np.zeros((threads, 2 * leaves + 2), SPLIT),
         np.zeros((threads, width, leaves), np.int64),
@@ -165,7 +184,7 @@ def _trim(member: Member, leaves: int, width: int) -> tuple[Array, Array, Array,
         trees[:, :3].astype(np.int32),
         splits[used],
         member.gains[used],
-        values[: -forest.OVERREAD][used_values],
+        values[:-OVERREAD][used_values],
     )
 
 

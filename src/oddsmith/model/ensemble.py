@@ -16,6 +16,7 @@ from oddsmith.runtime.threads import Pool, thread_count
 from oddsmith.storage import require, stored
 from oddsmith.table.schema import Table
 from oddsmith.trees.forest import FEATURE, OUTPUT, SPLITS, WIDTH, Forest
+from oddsmith.trees.rebin import without_spare_edges
 from oddsmith.trees.route import add_forest, scratch_for_leaves
 from oddsmith.trees.walk import add_leaf_weights, add_rows, set_shares
 
@@ -52,6 +53,7 @@ class Ensemble:
         cls, binning: Binning, forest: Forest, start: Floats, table: Table, weights: Floats | None
     ) -> Self:
         """Put a fitted ensemble together, measuring on some training rows how its splits divide them."""
+        binning, forest = without_spare_edges(binning, forest)
         draft = cls(binning, forest, start, np.zeros_like(forest.gains))
         rows = spread_rows(table.rows, _REFERENCE_ROWS)
         sample = table.take(rows)

@@ -98,6 +98,8 @@ class Model:
         unseen: Counter[str] | None = None,
     ) -> Floats:
         """(rows, classes) probabilities. Given `unseen`, new values are counted there, not warned of."""
+        if offset is None and self._quick and (answer := self._quick.predict(X)) is not None:
+            return answer
         table = self.read(X)
         result = np.empty((table.rows, len(self.classes)))
 
@@ -210,6 +212,17 @@ class Model:
             warn_of_unseen(found)
         else:
             unseen.update(found)
+
+    @cached_property
+    def _quick(self) -> Any:
+        binning = self.ensemble.binning
+        if self.calibration or self.updates or self.against_rest or self.needs_offset:
+            return None
+        if not self.schema.plain or len(binning.contrasts.pairs):
+            return None
+        from oddsmith.model.quick import QuickPredictor  # it compiles on import
+
+        return QuickPredictor(self.ensemble)
 
     @cached_property
     def _units(self) -> UnitScreen | None:

@@ -30,11 +30,22 @@ class Emitter:
     def argument(self, index: int, numba_type: Any) -> Any:
         return self.context.cast(self.builder, self.values[index], self.types[index], numba_type)
 
+    def array(self) -> Any:
+        return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
+
     def address(self, pointee: Any) -> Any:
         """The place that the first two arguments name: an array, and an offset in elements."""
-        data = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0]).data
-        place = self.builder.gep(data, [self.argument(1, types.int64)], inbounds=True)
+        place = self.builder.gep(self.array().data, [self.argument(1, types.int64)], inbounds=True)
         return self.builder.bitcast(place, pointee.as_pointer())
+
+    def element(self, below: int = 0) -> Any:
+        """The place that the first three arguments name, a matrix, a row and a column, or some rows below."""
+        builder, array = self.builder, self.array()
+        down, across = cgutils.unpack_tuple(builder, array.strides)
+        row, column = builder.add(self.argument(1, types.int64), INT64(below)), self.argument(2, types.int64)
+        return cgutils.pointer_add(
+            builder, array.data, builder.add(builder.mul(row, down), builder.mul(column, across))
+        )
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -84,10 +95,18 @@ def poke(array: Any, offset: Any, value: Any) -> Definition:
 
 @operation
 def prefetch(array: Any, offset: Any) -> Definition:
+    """Start loading an element into the cache. A place outside the array does no harm."""
+    return types.void, lambda emit: _prefetch(emit, emit.address(ir.IntType(8)))
+
+
+@operation
+def prefetch_element(matrix: Any, row: Any, column: Any) -> Definition:
+    return types.void, lambda emit: _prefetch(emit, emit.builder.bitcast(emit.element(), cgutils.voidptr_t))
+
+
+def _prefetch(emit: Emitter, place: Any) -> None:
     for_reading, keep_close, as_data = INT32(0), INT32(3), INT32(1)
-    return types.void, lambda emit: emit.call(
-        "llvm.prefetch.p0", ir.VoidType(), emit.address(ir.IntType(8)), for_reading, keep_close, as_data
-    )
+    emit.call("llvm.prefetch.p0", ir.VoidType(), place, for_reading, keep_close, as_data)
 
 
 @operation

@@ -1,6 +1,6 @@
 """The one way to compile: no GIL, no `fastmath` (it breaks NaN), and a cache that cannot go stale.
 
-Kernels allocate nothing. Callers pass in every array, which frees Numba from counting references.
+Kernels allocate nothing unless they say so. That frees Numba from counting references to arrays.
 """
 
 import hashlib
@@ -19,25 +19,30 @@ _IMPORT = re.compile(r"^from (oddsmith[\w.]*) import", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], allocates: bool = False) -> Any:
     """Compile a function that Python calls. Give it the same array types every time."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **(_OPTIONS | {"_nrt": allocates}))(function)
     with suppress(RuntimeError):  # Numba found no writable folder, so each process compiles afresh
         dispatcher._cache = _SourceCache(function)
     return dispatcher
 
 
-def kernel_for(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Any]:
+def kernel_for(*signatures: tuple[Any, ...], allocates: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """A kernel that meets users' own arrays. It is compiled for these types at once, and never again."""
 
     def compile_now(function: Callable[..., Any]) -> Any:
-        dispatcher = kernel(function)
+        dispatcher = kernel(function, allocates)
         for signature in signatures:
             dispatcher.compile(signature)
         dispatcher.disable_compile()
         return dispatcher
 
     return compile_now
+
+
+def readable(dtype: Any, dimensions: int = 1, layout: str = "C") -> Any:
+    """For `kernel_for`: an array that is only read, as a user's or a memory-mapped one may have to be."""
+    return numba.types.Array(dtype, dimensions, layout, readonly=True)
 
 
 def helper(function: Callable[..., Any]) -> Any:

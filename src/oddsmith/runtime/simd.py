@@ -7,6 +7,7 @@ start, whatever its shape, and nothing checks them.
 """
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -14,7 +15,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from oddsmith.runtime.intrinsics import INT32, Definition, Emitter, operation
+from oddsmith.runtime.intrinsics import INT32, INT64, Definition, Emitter, operation
+
+OVERREAD = 128  # the padding that a table needs for `lookup`
 
 
 class Vector(types.Type):
@@ -198,36 +201,71 @@ def bits(mask: Any) -> Definition:
 
 
 @operation
-def lookup(table: Any, offset: Any, size: Any, indices: Any) -> Definition:
-    """`table[offset + indices]` for 16 int32 indices below `size`, in a float32 table.
+def load_down(matrix: Any, row: Any, column: Any, lanes: Any) -> Definition:
+    """Consecutive rows of one column, from a matrix of any layout, as float32."""
+    loaded, result = (Vector(dtype, lanes.literal_value) for dtype in (matrix.dtype, types.float32))
 
-    AVX-512 picks from 32 values in one step. It reads up to 63 values past the end of the table.
+    def write(emit: Emitter) -> Any:
+        values = (emit.builder.load(emit.element(k)) for k in range(loaded.lanes))
+        return emit.builder.fptrunc(_assemble(emit, loaded, values), emit.llvm(result))
+
+    return result, write
+
+
+def _assemble(emit: Emitter, vector: Vector, scalars: Iterable[Any]) -> Any:
+    result = ir.Constant(emit.llvm(vector), ir.Undefined)
+    for k, scalar in enumerate(scalars):
+        result = emit.builder.insert_element(result, scalar, INT32(k))
+    return result
+
+
+@operation
+def lookup(table: Any, offset: Any, size: Any, indices: Any) -> Definition:
+    """`table[offset + indices]` for 16, 32 or 64 int32 indices below `size`, in a float32 table.
+
+    AVX-512 picks from 32 values in one step, and may read up to 127 values past the table's end.
     """
     result = Vector(table.dtype, indices.lanes)
 
     def one_by_one(emit: Emitter) -> Any:
         builder, start = emit.builder, emit.address(emit.llvm(table.dtype))
-        picked = ir.Constant(emit.llvm(result), ir.Undefined)
-        for k in map(INT32, range(indices.lanes)):
-            value = builder.load(builder.gep(start, [builder.extract_element(emit.values[3], k)]))
-            picked = builder.insert_element(picked, value, k)
-        return picked
+        wanted = (builder.extract_element(emit.values[3], INT32(k)) for k in range(indices.lanes))
+        return _assemble(emit, result, (builder.load(builder.gep(start, [index])) for index in wanted))
 
-    def by_permutes(emit: Emitter) -> Any:
-        builder, start, wanted = emit.builder, emit.address(emit.llvm(result)), emit.values[3]
+    def permute(emit: Emitter, wanted: Any, first: int, count: int) -> Any:
+        builder, lanes = emit.builder, wanted.type.count
+        if lanes > 16:
+            halves = (
+                builder.shuffle_vector(wanted, wanted, _constant(range(k, k + lanes // 2)))
+                for k in (0, lanes // 2)
+            )
+            return builder.shuffle_vector(
+                *(permute(emit, half, first, count) for half in halves), _constant(range(lanes))
+            )
+        if count > 32:
+            half = count // 2
+            upper = builder.icmp_signed(
+                ">", builder.and_(wanted, _constant([half] * 16)), _constant([0] * 16)
+            )
+            return builder.select(
+                upper, permute(emit, wanted, first + half, half), permute(emit, wanted, first, half)
+            )
+        start = emit.address(emit.llvm(Vector(table.dtype, 16)))
+        low, high = (builder.load(builder.gep(start, [INT32(first // 16 + k)]), align=1) for k in (0, 1))
+        return emit.call("llvm.x86.avx512.vpermi2var.ps.512", low.type, low, wanted, high)
 
-        def permute(first: int) -> Any:
-            low, high = (builder.load(builder.gep(start, [INT32(first + k)]), align=1) for k in (0, 1))
-            return emit.call("llvm.x86.avx512.vpermi2var.ps.512", emit.llvm(result), low, wanted, high)
-
-        picked = cgutils.alloca_once(builder, emit.llvm(result))
-        fits = builder.icmp_signed("<=", emit.argument(2, types.int64), ir.IntType(64)(64))
-        with builder.if_else(fits) as (small, large):
-            with small:
-                upper = builder.icmp_signed(">=", wanted, _constant([32] * indices.lanes))
-                builder.store(builder.select(upper, permute(2), permute(0)), picked)
-            with large:
-                builder.store(one_by_one(emit), picked)
+    def by_size(emit: Emitter, most: int = 32) -> Any:
+        if most > 256:
+            return one_by_one(emit)
+        builder, picked = emit.builder, cgutils.alloca_once(emit.builder, emit.llvm(result))
+        with builder.if_else(builder.icmp_signed("<=", emit.argument(2, types.int64), INT64(most))) as (
+            fits,
+            larger,
+        ):
+            with fits:
+                builder.store(permute(emit, emit.values[3], 0, most), picked)
+            with larger:
+                builder.store(by_size(emit, 2 * most), picked)
         return builder.load(picked)
 
-    return result, lambda emit: (by_permutes if emit.has_feature("avx512f") else one_by_one)(emit)
+    return result, lambda emit: (by_size if emit.has_feature("avx512f") else one_by_one)(emit)

@@ -5,6 +5,7 @@ Numba's `parallel=True` would kill the first and abort on the second.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -21,7 +22,8 @@ from oddsmith.runtime.jit import helper
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SPINS = 200_000  # about 0.1 ms: a team-mate that is running arrives sooner than that
+_SPINS = 50_000  # some 20 µs, after which a team-mate may be waiting for this very core
+_HICCUP = 0.002  # seconds that starting threads may cost
 
 
 @cache
@@ -48,6 +50,7 @@ class Pool:
     def __init__(self, size: int) -> None:
         self.size = size
         self._executor = ThreadPoolExecutor(size)
+        self._crowded_until, self._cores_to_hand, self._setbacks = 0.0, size, 0
 
     def __enter__(self) -> Self:
         return self
@@ -59,6 +62,10 @@ class Pool:
         queued = list(items)
         return list((self._executor.map if min(self.size, len(queued)) > 1 else map)(task, queued))
 
+    def team_size(self, most: int) -> int:
+        """How many threads should work `together` now. Their results must not depend on it."""
+        return min(most, self.size if time.monotonic() > self._crowded_until else self._cores_to_hand)
+
     def together(self, tasks: Sequence[Callable[[], Any]]) -> None:
         """Run tasks that `meet`: all or none, since one that started alone would wait for ever."""
         if len(tasks) == 1:
@@ -66,18 +73,30 @@ class Pool:
             return
         decided, futures = threading.Event(), []
 
-        def run_if_all_can(task: Callable[[], Any]) -> None:
+        def run_if_all_can(task: Callable[[], Any]) -> float:
             decided.wait()
+            started = time.thread_time()
             if len(futures) == len(tasks):
                 task()
+            return time.thread_time() - started
 
         try:
             for task in tasks:
                 futures.append(self._executor.submit(run_if_all_can, task))
         finally:
             decided.set()
-        for future in futures:
-            future.result()
+        started = time.monotonic()
+        running = sum(future.result() for future in futures)
+        self._note_pace(len(tasks), running, time.monotonic() - started)
+
+    def _note_pace(self, members: int, running: float, elapsed: float) -> None:
+        """A team moves at the pace of a member that has lost its core, so on a busy machine it shrinks."""
+        if members * elapsed - running < 0.2 * members * elapsed + _HICCUP:
+            self._setbacks = 0
+            return
+        self._cores_to_hand = max(1, min(members - 1, int(running / elapsed)))
+        self._crowded_until = time.monotonic() + elapsed * 4 ** min(self._setbacks + 1, 3)
+        self._setbacks += 1
 
 
 def meeting_point() -> Array:

@@ -12,6 +12,7 @@ from oddsmith.model.ensemble import Ensemble
 from oddsmith.model.model import Model
 from oddsmith.splits import Fold, hold_out
 from oddsmith.training.workshop import Workshop
+from oddsmith.trees.rebin import rebin
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def fit_plain(
     start = earlier.ensemble.start if earlier else shop.start(settings.loss)
     booster = Booster(shop.problem(fold, start, settings.seed), settings, shop.pool)
     if earlier:
-        booster.resume(earlier.ensemble.forest)
+        booster.resume(rebin(earlier.ensemble.forest, earlier.ensemble.binning.numbers, shop.binner.numbers))
     first = booster.rounds
     kept = _boost(booster, rounds, stop, watch, validated=len(fold.test) > 0)
     losses = np.array(booster.losses)[1 : 1 + kept - first]

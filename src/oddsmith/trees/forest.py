@@ -13,13 +13,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from oddsmith.inputs import Array
+from oddsmith.runtime.simd import OVERREAD
 from oddsmith.storage import require, stored
 
 FEATURE, LOW, SPAN, LEAF, LEFT, RIGHT = range(6)
 FIELDS = 6
 SPLITS, OUTPUT, WIDTH, FIRST_SPLIT, FIRST_VALUE = range(5)
-
-OVERREAD = 64  # `simd.lookup` reads this far past a tree's first value
 
 
 class Packed(NamedTuple):

@@ -8,6 +8,7 @@ from oddsmith.bins.codes import BLOCK
 from oddsmith.inputs import Array
 from oddsmith.runtime.intrinsics import peek, poke
 from oddsmith.runtime.jit import helper, kernel
+from oddsmith.runtime.memory import aligned
 from oddsmith.runtime.simd import cast, full, load, lookup, store, where
 from oddsmith.trees.forest import (
     FEATURE,
@@ -24,12 +25,16 @@ from oddsmith.trees.forest import (
     Packed,
 )
 
-_LANES = 16
+_LANES = 64
 _MOST_REPLAYED = 255  # leaf numbers must fit a byte
+
+# A walker is one row in one tree. The scratch holds each one's leaf (~split while on its way), its
+# tree's first split and its row, and then the list of those still on their way.
+_ROOT, _ROW, _WAITING, WALKERS = BLOCK, 2 * BLOCK, 3 * BLOCK, 4 * BLOCK
 
 
 def scratch_for_leaves() -> Array:
-    return np.zeros(2 * BLOCK, np.int32)
+    return aligned(WALKERS, np.int32)
 
 
 @helper
@@ -42,7 +47,9 @@ def goes_right(splits: Array, at: int, code: Any) -> Any:
 def find_leaves(leaves: Array, splits: Array, codes: Array, start: int, staged: bool) -> None:
     """Write the leaves of the block of rows at `start`. Staged codes have a line a split, not a feature."""
     if len(splits) > _MOST_REPLAYED:
-        _descend(leaves, splits, codes, start, staged)
+        for row in range(BLOCK):
+            _set_out(leaves, row, row, 0, start + row)
+        _descend(leaves, BLOCK, splits, codes, staged)
         return
     current, stride = full(np.uint8(0), BLOCK), codes.shape[1]
     for number in range(len(splits)):
@@ -54,23 +61,51 @@ def find_leaves(leaves: Array, splits: Array, codes: Array, start: int, staged: 
 
 
 @helper
-def _descend(leaves: Array, splits: Array, codes: Array, start: int, staged: bool) -> None:
-    """Take all rows of a block down a large tree a level at a time, so that their loads overlap."""
-    stride, walking = codes.shape[1], BLOCK
-    for row in range(BLOCK):
-        poke(leaves, row, ~0)
-        poke(leaves, BLOCK + row, row)  # the rows still on their way
-    while walking:
-        count, walking = walking, 0
-        for k in range(count):
-            row = peek(leaves, BLOCK + k)
-            number = ~peek(leaves, row)
-            at = number * FIELDS
+def _descend(walkers: Array, count: int, splits: Array, codes: Array, staged: bool) -> None:
+    """Take `count` walkers to their leaves a level at a time, so that their loads overlap."""
+    stride = codes.shape[1]
+    while count:
+        walking, count = count, 0
+        for k in range(walking):
+            walker = peek(walkers, _WAITING + k)
+            number = ~peek(walkers, walker)
+            at = (peek(walkers, _ROOT + walker) + number) * FIELDS
             line = number if staged else peek(splits, at + FEATURE)
-            child = peek(splits, at + LEFT + goes_right(splits, at, peek(codes, line * stride + start + row)))
-            poke(leaves, row, ~child)
-            poke(leaves, BLOCK + walking, row)
-            walking += child >= 0
+            code = peek(codes, line * stride + peek(walkers, _ROW + walker))
+            child = peek(splits, at + LEFT + goes_right(splits, at, code))
+            poke(walkers, walker, ~child)
+            poke(walkers, _WAITING + count, walker)
+            count += child >= 0
+
+
+@helper
+def _set_out(walkers: Array, walker: int, place: int, root: int, row: int) -> None:
+    poke(walkers, walker, ~0)
+    poke(walkers, _ROOT + walker, root)
+    poke(walkers, _ROW + walker, row)
+    poke(walkers, _WAITING + place, walker)
+
+
+@helper
+def add_known_row(scores: Array, forest: Packed, codes: Array, walkers: Array) -> None:
+    """Add every tree to the scores of a lone row, none of whose codes is unknown."""
+    trees, fields = forest.trees, forest.trees.shape[1]
+    for first in range(0, len(trees), BLOCK):
+        size, count = min(BLOCK, len(trees) - first), 0
+        for walker in range(size):
+            entry = (first + walker) * fields
+            _set_out(walkers, walker, count, peek(trees, entry + FIRST_SPLIT), 0)
+            count += peek(trees, entry + SPLITS) > 0
+        _descend(walkers, count, forest.splits, codes, False)
+        for walker in range(size):
+            entry = (first + walker) * fields
+            at, output = (
+                peek(trees, entry + FIRST_VALUE) + max(0, peek(walkers, walker)),
+                peek(trees, entry + OUTPUT),
+            )
+            for k in range(peek(trees, entry + WIDTH)):
+                value = peek(forest.values, at + k * (peek(trees, entry + SPLITS) + 1))
+                poke(scores, output + k, peek(scores, output + k) + value)
 
 
 @helper
