@@ -23,6 +23,9 @@ def test_each_change_flips_the_alarm_and_a_smaller_one_does_not(risk, visits):
         p = model.predict_proba(one.assign(**{name: row["flips_at"]}))[0, 1]
         assert p == pytest.approx(row["new_probability"], abs=1e-12) and (p >= 0.6) != row["alarm"]
         if name == "rate":
+            assert row["size"] == pytest.approx(
+                abs(row["flips_at"] - row["value"]) / (2 * 2.054 * 2), rel=0.05
+            )
             step = abs(row["flips_at"] - row["value"]) - 1e-5
             nearer = one.iloc[[0] * 200].assign(rate=row["value"] + np.linspace(-step, step, 200))
             assert ((model.predict_proba(nearer)[:, 1] >= 0.6) == row["alarm"]).all()

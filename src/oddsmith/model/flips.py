@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from oddsmith.bins.numbers import NumberBins
+from oddsmith.drift.columns import NumberProfile
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.cells import as_given
 from oddsmith.table.schema import CATEGORY, DATE, Table
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from oddsmith.model.model import Model
 
 _CELLS_AT_ONCE = 1 << 21
-_RINGS = (-1, 0.1, 0.4, 1, np.inf)  # near changes are tried first, and rule out the farther ones
+_RINGS = (-1, 0.03, 0.1, 0.3, np.inf)  # near changes are tried first, and rule out the farther ones
 _DAY = 86_400e9
 
 
@@ -69,7 +70,7 @@ class _Moves:
     position: int
     own: Array
     options: Callable[[Array], Array]
-    spread: float | None  # None where the column just switches: categories, or two numbers
+    spread: float | None  # None where the column just switches: categories, or a lone cut
 
     def between(
         self, near: float, far: float, reach: Floats, width: int
@@ -108,8 +109,15 @@ def _moves(model: "Model", table: Table, position: int) -> _Moves:
             ends += [end + np.where(start <= end, slack, -slack)]
         return _across(start, np.hstack(ends), unit if whole else None, own.dtype)
 
-    spread = float(np.diff(np.percentile(edges, [25, 75]))[0]) if len(edges) else 0
-    return _Moves(position, own, options, spread or None)
+    return _Moves(position, own, options, _spread(model, column.name, edges))
+
+
+def _spread(model: "Model", name: str, edges: Floats) -> float | None:
+    """The range of the middle 96% of the training rows; for a column without a profile, that of its cuts."""
+    profile = model.reference.columns.columns.get(name) if model.reference else None
+    if isinstance(profile, NumberProfile) and len(profile.edges) > 1:
+        edges = profile.edges
+    return float(np.ptp(edges)) if len(edges) > 1 else None
 
 
 def _cuts(model: "Model", bins: NumberBins, number: int, feature: int) -> Floats:

@@ -152,7 +152,7 @@ def _rows(model: "Model", scores: Floats, level: float, cutoff: float, flips: Fl
         "new_probability": np.where(found, _probability(model, flips.score), np.nan),
     }
     return ResultTable(
-        columns, "A change's size is in units of the column's spread; a switch of category is 1."
+        columns, "A change's size is its share of the column's usual range; a switch of category is 1."
     )
 
 

@@ -1,7 +1,7 @@
 """The check for wrong units on every batch: a compiled screen, so that ordinary batches pay microseconds."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numba import types
@@ -23,6 +23,7 @@ class UnitScreen:
     schema: Schema
     scales: Scales
     positions: Array
+    places: Array  # of each of the table's columns in `positions`, or -1
     ordinary: Floats  # (columns, 2): the least and greatest size that raises no doubt
 
     @classmethod
@@ -30,7 +31,12 @@ class UnitScreen:
         place = {name: position for position, name in enumerate(schema.names)}
         low, median, high = 10 ** scales.sizes[:, 1:4].T
         ordinary = np.column_stack([np.minimum(low, median / _FACTOR), np.maximum(high, median * _FACTOR)])
-        return cls(schema, scales, np.array([place[name] for name in scales.names], np.int64), ordinary)
+        positions, places = (
+            np.array([place[name] for name in scales.names], np.int64),
+            np.full(len(place), -1),
+        )
+        places[positions] = np.arange(len(positions))
+        return cls(schema, scales, positions, places, ordinary)
 
     def check(self, table: Table) -> None:
         """Warn of each column that seems to be in other units."""
@@ -44,13 +50,21 @@ class UnitScreen:
 
     def _values(self, table: Table) -> tuple[Array, Array]:
         """A matrix to screen, and the places of the columns in it."""
-        if table.matrix is not None and not table.sparse:
+        if table.sparse:
+            return self._first_rows(table.matrix), np.arange(len(self.positions))
+        if table.matrix is not None:
             return table.matrix, self.positions
         rows = slice(None, None, max(1, table.rows // _ROWS_READ))
-        if table.sparse:
-            return table.matrix[rows][:, self.positions].toarray(), np.arange(len(self.positions))
         values = np.array([table.arrays[position][rows] for position in self.positions.tolist()])
         return values.T, np.arange(len(values))
+
+    def _first_rows(self, matrix: Any) -> Floats:
+        """SciPy's own indexing would cost as much as predicting a hundred rows."""
+        ends = matrix.indptr[: _ROWS_READ + 1]
+        values = np.zeros((len(ends) - 1, len(self.positions) + 1))
+        rows = np.repeat(np.arange(len(values)), ends[1:] - ends[:-1])
+        values[rows, self.places.take(matrix.indices[: ends[-1]])] = matrix.data[: ends[-1]]
+        return values
 
 
 _REST = (types.Array(types.int64, 1, "C", readonly=True), any_layout(types.float64), types.int64[::1])
