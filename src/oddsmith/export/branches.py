@@ -98,10 +98,8 @@ class Branches:
 def _upper_edges(binning: Binning, numeric: Array, codes: Array) -> Floats:
     """The greatest value that has each code, in the `numeric`-th of the features that are numbers."""
     own, contrasts = binning.numbers, binning.contrasts.bins
-    counts, edges = (
-        np.append(own.counts, contrasts.counts),
-        np.concatenate([own.edges, contrasts.edges, [np.inf]]),
-    )
+    counts = np.append(own.counts, contrasts.counts)
+    edges = np.concatenate([own.edges, contrasts.edges, [np.inf]])
     return edges[np.where(codes > counts[numeric], -1, (np.cumsum(counts) - counts)[numeric] + codes - 1)]
 
 
