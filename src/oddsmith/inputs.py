@@ -21,7 +21,8 @@ _SUM_TOLERANCE = 0.021  # probabilities that were rounded to two decimals still 
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+    plain = value.item() if isinstance(value, np.generic) else value
+    if not any(isinstance(plain, type(choice)) and plain == choice for choice in choices):
         raise InputError(f"{name}={value!r} is not an option; {suggest(value, choices)}")
 
 
@@ -40,7 +41,7 @@ def check_number(
     if (
         isinstance(value, Integral if whole else Real)
         and not isinstance(value, bool)
-        and math.isfinite(number)
+        and -math.inf < number < math.inf
         and (number > low if above else number >= low)
         and (number < high if below else number <= high)
     ):
@@ -51,10 +52,19 @@ def check_number(
     raise InputError(f"{name} must be {wanted}; got {value!r}")
 
 
+def unmasked(values: Any) -> Any:
+    """Masked entries as missing values. `np.asarray` would lay bare whatever lies under the mask."""
+    if not isinstance(values, np.ma.MaskedArray) or not np.ma.is_masked(values):
+        return values
+    if values.dtype.kind in "fmM":
+        return values.filled(np.nan if values.dtype.kind == "f" else values.dtype.type("NaT"))
+    return np.where(values.mask, np.array(None), values.data)
+
+
 def as_vector(values: ArrayLike, name: str, rows: int | None = None) -> Array:
     """One value a row, from a list, an array, a series or a one-column table."""
-    vector = np.asarray(values)
-    if vector.dtype.kind == "U" and isinstance(values, list | tuple):
+    vector = np.asarray(unmasked(values))
+    if vector.dtype.kind == "T" or (vector.dtype.kind == "U" and isinstance(values, list | tuple)):
         vector = np.array(values, dtype=object)  # NumPy would spell a NaN among text as "nan"
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = vector[:, 0]
@@ -67,8 +77,11 @@ def as_vector(values: ArrayLike, name: str, rows: int | None = None) -> Array:
 
 def as_floats(values: ArrayLike, name: str) -> Floats:
     try:
-        return np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+        array = np.asarray(unmasked(values))
+        if array.dtype.kind == "c":
+            raise TypeError("complex ones have no order")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from None
 
 
@@ -163,7 +176,8 @@ def encode_labels(y: ArrayLike, rows: int | None = None, classes: Array | None =
         if unknown := [label for label in found.tolist() if label not in position]:
             raise InputError(f"y holds {listed(unknown)}, but the classes are {listed(classes)}")
         return classes, np.array([position[label] for label in found.tolist()], dtype=np.intp)[codes]
-    if found.dtype.kind == "f" and not (np.isfinite(found) & (found == np.round(found))).all():
+    floats = found.astype(float) if len(found) and isinstance(found[0], Real) else np.zeros(0)
+    if not (np.isfinite(floats) & (floats == np.round(floats))).all():
         raise InputError(f"Unknown label type: y is continuous ({listed(found, 4)}); give class labels")
     if len(found) < 2:
         held = f"only one class, {listed(found)}" if len(found) else "no rows"

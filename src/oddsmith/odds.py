@@ -17,8 +17,8 @@ from oddsmith.inputs import Floats, as_floats, as_probabilities, check_choice, f
 Scale = Literal["log_odds", "half_log_odds"]
 _LOG_ODDS_PER_UNIT = {"log_odds": 1.0, "half_log_odds": 2.0}
 
-# A probability that equals the threshold on paper may fall a few last digits short in floating point.
-_TIE = 4 * np.finfo(np.float64).eps
+# Probabilities or costs that are equal on paper may differ by this share in floating point.
+TIE = 4 * np.finfo(np.float64).eps
 
 
 def to_probability(score: ArrayLike, scale: Scale = "log_odds") -> Any:
@@ -70,7 +70,7 @@ def cutoff(threshold: ArrayLike, scale: Scale = "log_odds") -> Any:
 
 def classify(p: ArrayLike, threshold: ArrayLike = 0.5) -> Any:
     """True where p ≥ threshold, equality included."""
-    return as_probabilities(p) >= as_probabilities(threshold, "threshold") * (1 - _TIE)
+    return as_probabilities(p) >= as_probabilities(threshold, "threshold") * (1 - TIE)
 
 
 def softmax(scores: Floats) -> Floats:

@@ -10,7 +10,6 @@ import math
 import os
 import uuid
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -25,10 +24,6 @@ from oddsmith.inputs import Array
 FORMAT = 1
 MOST_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "oddsmith.json"
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
-)
 
 PathLike = str | os.PathLike[str]
 Record = TypeVar("Record", bound=type)
@@ -41,9 +36,19 @@ def stored(name: str) -> Callable[[Record], Record]:
 
     def register(record: Record) -> Record:
         _TYPES[name], _NAMES[record] = record, name
+        record.__reduce__ = lambda self: (_rebuild, (type(self), _fields_of(self)))  # type: ignore[method-assign,assignment,misc]
         return record
 
     return register
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record) if field.init}
+
+
+def _rebuild(record: type, parts: dict[str, Any]) -> Any:
+    """Unpickle through the constructor, so that kernels get their own arrays and never a read-only map."""
+    return record(**{name: np.array(v) if isinstance(v, np.ndarray) else v for name, v in parts.items()})
 
 
 def require(condition: object, what: str) -> None:
@@ -90,7 +95,7 @@ def read(path: PathLike) -> Any:
                 manifest = json.loads(archive.read(_MANIFEST))
                 if manifest["format"] <= FORMAT:
                     return _decode(manifest["content"], archive)
-        except _DAMAGE as error:
+        except Exception as error:  # damage can trip any part of the zip, JSON or array readers
             raise ModelFileError(
                 f"{str(path)!r} is damaged or is not an Oddsmith model ({error}); restore it or fit again"
             ) from error
@@ -101,7 +106,7 @@ def read(path: PathLike) -> Any:
 
 def _encode(value: Any, members: dict[str, bytes]) -> Any:
     if type(value) in _NAMES:
-        parts = {f.name: _encode(getattr(value, f.name), members) for f in fields(value) if f.init}
+        parts = {name: _encode(part, members) for name, part in _fields_of(value).items()}
         return {"record": _NAMES[type(value)], "fields": parts}
     if isinstance(value, np.ndarray):
         if value.dtype.kind == "O":
@@ -126,7 +131,7 @@ def _encode(value: Any, members: dict[str, bytes]) -> Any:
 def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
     match node:
         case {"record": name, "fields": parts}:
-            return _TYPES[name](**{field: _decode(part, archive) for field, part in parts.items()})
+            return _checked(_TYPES[name], {field: _decode(part, archive) for field, part in parts.items()})
         case {"objects": items}:
             return np.fromiter(_decode(items, archive), dtype=object, count=len(items))
         case {"array": name}:
@@ -139,6 +144,13 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
             return [_decode(item, archive) for item in node]
     require(not isinstance(node, dict), "a known kind of entry")
     return node
+
+
+def _checked(record: type, parts: dict[str, Any]) -> Any:
+    for field in fields(record):
+        if field.type is bool and field.name in parts:
+            require(isinstance(parts[field.name], bool), f"true or false as {field.name}")
+    return record(**parts)
 
 
 def _read_array(data: bytes) -> Array:

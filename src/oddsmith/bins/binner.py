@@ -144,7 +144,7 @@ def _choose_encoders(schema: Schema, table: Table, rates: int, plan: Plan) -> li
     singles = [
         Encoder.for_column(table, position, column, rates, plan)
         for position, column in enumerate(schema.columns)
-        if column.kind == CATEGORY and not column.is_identifier(table.rows)
+        if column.kind == CATEGORY and not column.identifier
     ]
     varied = sorted((e for e in singles if e.levels > 2), key=lambda encoder: -encoder.levels)
     pairs = [(a.columns[0], b.columns[0]) for a, b in combinations(varied[: plan.paired_columns], 2)]

@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 from oddsmith.errors import InputError
 from oddsmith.inputs import Array, Floats, as_finite, as_floats, as_vector, check_number, first_row
 
-TIE = 4 * np.finfo(np.float64).eps  # costs that are equal on paper may differ by this share
-
 Cost = Any  # a float, or an array with one a row
 CostTable = dict[Any, tuple[Cost, ...]]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
-from oddsmith.decision.costs import TIE, Cost, CostTable, as_cost, as_cost_table, cost_in, expected_cost
+from oddsmith.decision.costs import Cost, CostTable, as_cost, as_cost_table, cost_in, expected_cost
 from oddsmith.errors import InputError, listed, suggest
 from oddsmith.inputs import Array, Floats, as_class_probabilities, check_number
 from oddsmith.pooling import blocks
@@ -177,7 +177,7 @@ class Policy:
             if action not in barred:
                 by_class = tuple(cost_in(cost, rows) for cost in table[action])
                 cost = expected_cost(by_class, some)
-                best += (cost * (1 - TIE) <= least + TIE * by_class[0]) * (code - best)
+                best += (cost * (1 - odds.TIE) <= least + odds.TIE * by_class[0]) * (code - best)
                 np.minimum(least, cost, out=least)
         return best, least
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
-from oddsmith.decision.costs import TIE, cost_in
+from oddsmith.decision.costs import cost_in
 from oddsmith.decision.outcomes import Outcomes, Tail, with_probabilities, with_two_classes
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError
@@ -69,7 +69,7 @@ def net_benefit(
         raise InputError("thresholds must be below 1, where a false positive would be infinitely bad")
     outcomes = with_two_classes(y, p, sample_weight, positive)
     negatives, positives = outcomes.tail(0), outcomes.tail(1)
-    least, harm, total = cuts * (1 - TIE), odds.to_odds(cuts), negatives.total + positives.total
+    least, harm, total = cuts * (1 - odds.TIE), odds.to_odds(cuts), negatives.total + positives.total
     benefit = (positives.above(least) - harm * negatives.above(least)) / total
     if (codes := outcomes.groups(groups)) is None:
         margins = _margins(negatives, positives, least, harm, benefit)

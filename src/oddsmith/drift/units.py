@@ -33,7 +33,7 @@ class Scales:
     tails: Floats
 
     def __post_init__(self) -> None:
-        require(self.sizes.shape == (len(self.names), 5), "five sizes for each column")
+        require(self.sizes.dtype == float and self.sizes.shape == (len(self.names), 5), "five sizes a column")
         require(self.tails.shape == (len(self.names),) and (self.tails > 0).all(), "a tail for each column")
 
     def check(self, columns: Mapping[str, Any]) -> list[str]:

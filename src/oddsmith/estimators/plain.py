@@ -152,7 +152,7 @@ class GradientBoostingClassifier(BoostedClassifier):
 
     @property
     def _score_unit(self) -> float:
-        return 0.5 if self._model.history.parameters["loss"] == "exponential" else 1.0
+        return 0.5 if self._model.history.parameters.get("loss") == "exponential" else 1.0
 
     def _check_options(self) -> None:
         check_choice("loss", self.loss, ("log_loss", "deviance", "exponential"))

@@ -1,7 +1,7 @@
 """One column from NumPy, pandas or polars, as numbers, dates or levels."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -10,6 +10,9 @@ import numpy as np
 
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, is_missing
+
+_QUANTITY = (Real, Decimal, np.bool_, datetime.timedelta, datetime.time)
+_MOMENT = (datetime.date, np.datetime64)
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,14 @@ class Dates:
 class Levels:
     ids: Array  # positions in `values`; -1 if missing
     values: list[Any]
+    untyped: str = ""  # NumPy's kind, where only the values can tell what the column is; see `by_content`
 
     def take(self, rows: Array) -> "Levels":
-        return Levels(self.ids[rows], self.values)
+        return replace(self, ids=self.ids[rows])
+
+    def in_use(self) -> list[int]:
+        """The ids that some row has, -1 among them."""
+        return (np.flatnonzero(np.bincount(self.ids.astype(np.intp) + 1)) - 1).tolist()
 
 
 RawColumn = Numbers | Dates | Levels
@@ -58,10 +66,7 @@ def from_numpy(values: Array, name: str) -> RawColumn:
         ids = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], dtype=np.intp)
     except TypeError as error:
         raise _nested(name, error) from None
-    levels = Levels(ids, list(seen))
-    if kind == "U" and all(map(_spells_number, seen)):  # NumPy makes text of all if one column is
-        return as_numbers(levels, name)
-    return _by_content(levels, name)
+    return Levels(ids, list(seen), kind)
 
 
 def from_pandas(series: Any, name: str) -> RawColumn:
@@ -85,20 +90,19 @@ def from_pandas(series: Any, name: str) -> RawColumn:
         ids, found = series.array.factorize()
     except TypeError as error:
         raise _nested(name, error) from None
-    levels = Levels(ids, found.to_numpy(object).tolist())
-    return _by_content(levels, name) if dtype == np.dtype(object) else levels
+    return Levels(ids, found.to_numpy(object).tolist(), "O" if dtype == np.dtype(object) else "")
 
 
 def from_polars(series: Any, name: str) -> RawColumn:
     import polars
 
     dtype = series.dtype
+    if dtype.is_decimal() or dtype in (polars.Null, polars.Int128, polars.UInt128):
+        return Numbers(series.cast(polars.Float64).to_numpy())
     if dtype.is_integer() or dtype == polars.Boolean:
         if series.has_nulls():
             return Numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
         return Numbers(series.to_numpy())
-    if dtype.is_decimal() or dtype == polars.Null:
-        return Numbers(series.cast(polars.Float64).to_numpy())
     if dtype == polars.Time:
         return from_numpy(series.cast(polars.Duration("ns")).to_numpy(), name)
     if dtype.is_nested():
@@ -111,19 +115,39 @@ def from_polars(series: Any, name: str) -> RawColumn:
     return from_numpy(series.to_numpy(), name)
 
 
+def by_content(column: RawColumn, name: str) -> RawColumn:
+    """Type a column of Python objects by what it holds. That is for fitting: a later batch may hold less."""
+    if not (isinstance(column, Levels) and column.untyped):
+        return column
+    present = [column.values[k] for k in column.in_use() if k >= 0 and not is_missing(column.values[k])]
+    spelt = column.untyped == "U" and all(map(_spells_number, present))  # text beside them made them text
+    words = [value for value in present if not isinstance(value, _QUANTITY)]
+    if spelt or not words:
+        return as_numbers(column, name)
+    if all(isinstance(value, _MOMENT) for value in present):
+        return as_dates(column, name)
+    if len(present) > 11 * len(words):
+        raise InputError(
+            f"column {name!r} holds numbers and also {listed(words)}; make those missing, "
+            "or convert the whole column to text if it holds categories"
+        )
+    return replace(column, untyped="")
+
+
 def as_numbers(column: RawColumn, name: str) -> Numbers:
     if isinstance(column, Numbers):
         return column
     if isinstance(column, Dates):
         raise InputError(f"column {name!r} holds dates, but held numbers at fit; convert it as you did then")
-    values = [None if is_missing(value) or value == "" else value for value in column.values]
-    for position in np.unique(column.ids[column.ids >= 0]).tolist():
-        if not (values[position] is None or _spells_number(values[position])):
+    numbers: list[float | None] = [None] * (len(column.values) + 1)
+    for position in column.in_use():
+        try:
+            numbers[position] = _number(column.values[position]) if position >= 0 else None
+        except (TypeError, ValueError, OverflowError):
             raise InputError(
                 f"column {name!r} should hold numbers, but row {int(np.argmax(column.ids == position))} "
-                f"holds {values[position]!r}; mend that value or make it missing"
-            )
-    numbers = [_number(value) if _spells_number(value) else None for value in [*values, None]]
+                f"holds {column.values[position]!r}; mend that value or make it missing"
+            ) from None
     table = np.array([0 if number is None else number for number in numbers])
     missing = np.array([number is None for number in numbers])
     return Numbers(
@@ -135,8 +159,9 @@ def as_dates(column: RawColumn, name: str) -> Dates:
     if isinstance(column, Dates):
         return column
     levels = as_levels(column)
+    used = set(levels.in_use())
     try:
-        moments = [_moment(value) for value in [*levels.values, None]]
+        moments = [_moment(value if k in used else None) for k, value in enumerate([*levels.values, None])]
     except (TypeError, ValueError) as error:
         raise InputError(
             f"column {name!r} should hold dates ({error}); give dates, or text like 2024-01-31"
@@ -158,42 +183,32 @@ def level_name(value: Any) -> str | None:
         return value
     if is_missing(value):
         return None
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
+    if isinstance(value, float | np.floating):
+        return str(int(value) if float(value).is_integer() else float(value))
+    if isinstance(value, _MOMENT):
+        return str(np.datetime_as_string(_moment(value), "auto"))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def _by_content(levels: Levels, name: str) -> RawColumn:
-    """Type a column of Python objects by what it holds."""
-    present = [value for value in levels.values if not is_missing(value)]
-    numbers = [value for value in present if isinstance(value, Real | Decimal | np.bool_)]
-    if len(numbers) == len(present):
-        return as_numbers(levels, name)
-    if all(isinstance(value, datetime.date | np.datetime64) for value in present):
-        return as_dates(levels, name)
-    if all(isinstance(value, datetime.timedelta) for value in present):
-        seconds = [None if is_missing(value) else value.total_seconds() for value in levels.values]
-        return as_numbers(Levels(levels.ids, seconds), name)
-    if len(numbers) > 10 * (len(present) - len(numbers)):
-        words = listed(value for value in present if not isinstance(value, Real | Decimal))
-        raise InputError(
-            f"column {name!r} holds numbers and also {words}; make those missing, "
-            "or convert the whole column to text if it holds categories"
-        )
-    return levels
-
-
-def _spells_number(value: Any) -> bool:
+def _spells_number(text: str) -> bool:
     try:
-        float(value)
-    except (TypeError, ValueError):
+        _number(text)
+    except ValueError:
         return False
     return True
 
 
-def _number(value: Any) -> int | float:
+def _number(value: Any) -> float | None:
+    """A whole number stays one, and a duration or a time of day is in seconds. None if it is missing."""
+    if is_missing(value) or (isinstance(value, str) and not value):
+        return None
+    if isinstance(value, datetime.time):
+        return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return float(np.timedelta64(value) / np.timedelta64(1, "s"))
+    number = float(value)
     whole = isinstance(value, int | np.integer) or (isinstance(value, str) and value.lstrip("-").isdecimal())
-    return int(value) if whole else float(value)
+    return int(value) if whole else None if is_missing(number) else number
 
 
 def _moment(value: Any) -> np.datetime64:
@@ -201,7 +216,7 @@ def _moment(value: Any) -> np.datetime64:
         return np.datetime64("NaT", "s")
     if isinstance(value, str):
         value = datetime.datetime.fromisoformat(value)
-    if not isinstance(value, datetime.date | np.datetime64):
+    if not isinstance(value, _MOMENT):
         raise TypeError(f"{listed([value])} is not one")
     if isinstance(value, datetime.datetime) and value.tzinfo:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.errors import InputError, listed
-from oddsmith.inputs import Array
+from oddsmith.inputs import Array, unmasked
 from oddsmith.table.columns import RawColumn, from_numpy, from_pandas, from_polars
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -43,9 +43,7 @@ def as_frame(X: Any) -> Frame:
     if _is_a(X, "polars", "LazyFrame"):
         return as_frame(X.collect())
     if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "dtype") and not _is_a(X, "polars", "DataFrame"):
-        import polars
-
-        return as_frame(polars.DataFrame(X))
+        return _from_arrow(X)
     if _is_a(X, "polars", "DataFrame"):
         return _named(X, X.columns, lambda position, name: from_polars(X.to_series(position), name))
     return _from_array(X)
@@ -73,13 +71,22 @@ def _unnamed(shape: tuple[int, ...], read: Callable[[int], Array], matrix: Any) 
     return Frame(shape[0], names, False, lambda position: from_numpy(read(position), names[position]), matrix)
 
 
-def _from_array(X: Any) -> Frame:
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind == "f" else None, X.data)  # type: ignore[arg-type]
+def _from_arrow(X: Any) -> Frame:
+    import polars
+
     try:
-        array = np.asarray(X)
+        return as_frame(polars.DataFrame(X))
+    except polars.exceptions.PolarsError as error:
+        raise InputError(f"X must be a table whose columns each have a name of their own ({error})") from None
+
+
+def _from_array(X: Any) -> Frame:
+    try:
+        array = np.asarray(unmasked(X))
     except ValueError as error:
         raise InputError(f"X must have the same number of values in every row ({error})") from None
+    if array.ndim == 0:
+        raise InputError(f"X is a {type(X).__name__}; give a data frame, an array or a list of rows")
     if array.dtype.kind == "U" and isinstance(X, list | tuple):
         array = np.array(X, dtype=object)  # keep each value's own type
     plain = array.dtype in FLOATS and array.flags.aligned

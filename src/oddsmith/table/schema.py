@@ -18,6 +18,7 @@ from oddsmith.table.columns import (
     as_dates,
     as_levels,
     as_numbers,
+    by_content,
     level_name,
 )
 from oddsmith.table.frame import FLOATS, Frame, is_sparse
@@ -26,6 +27,7 @@ NUMBER, DATE, CATEGORY = "number", "date", "category"
 MOST_COLUMNS = 1_000_000
 
 _EXACT_IN_FLOAT = 2**53
+_ID_SHARE, _FEWEST_IDS = 0.97, 20  # with more distinct values than this, nearly every row has its own
 
 
 @stored("column")
@@ -36,6 +38,7 @@ class Column:
     origin: int = 0  # subtracted before values become floats: from huge integers, or in days from dates
     categories: tuple[str, ...] = ()
     has_missing: bool = False  # whether a category column had missing values at fit
+    identifier: bool = False  # text with nothing to learn from, which is neither read nor kept
 
     def __post_init__(self) -> None:
         require(isinstance(self.name, str) and self.kind in (NUMBER, DATE, CATEGORY), "a named, typed column")
@@ -44,9 +47,11 @@ class Column:
 
     @classmethod
     def describing(cls, name: str, raw: RawColumn) -> Self:
+        raw = by_content(raw, name)
         if isinstance(raw, Levels):
-            present = np.flatnonzero(np.bincount(raw.ids.astype(np.intp) + 1)) - 1
-            found = {level_name(raw.values[k]) if k >= 0 else None for k in present.tolist()}
+            found = {level_name(raw.values[k]) if k >= 0 else None for k in raw.in_use()}
+            if len(found) > max(_ID_SHARE * len(raw.ids), _FEWEST_IDS):
+                return cls(name, CATEGORY, has_missing=True, identifier=True)
             return cls(name, CATEGORY, 0, tuple(sorted(n for n in found if n is not None)), None in found)
         if isinstance(raw, Dates):
             days = raw.values[~np.isnat(raw.values)].astype("datetime64[D]").astype(np.int64)
@@ -59,19 +64,24 @@ class Column:
             return cls(name, NUMBER, int(np.median(values)))
         return cls(name)
 
-    def is_identifier(self, rows: int) -> bool:
-        """Whether nearly every training row has a category of its own, from which nothing can be learnt."""
-        return len(self.categories) > max(0.97 * rows, 20)
-
     def read(self, raw: RawColumn) -> Array:
         """Floats, with dates in nanoseconds from the origin; or ids: -1 if missing, past the end if new."""
         if self.kind == CATEGORY:
             levels = as_levels(raw)
-            ids = [self._ids.get(level_name(value), len(self.categories)) for value in levels.values]
+            if self.identifier:
+                return np.full(len(levels.ids), -1, np.int32)
+            ids = [self._id_of(level_name(value)) for value in levels.values]
             return np.array([*ids, -1], np.int32).take(levels.ids)
         if self.kind == DATE:
             return self._nanoseconds(as_dates(raw, self.name).values)
         return self._floats(as_numbers(raw, self.name))
+
+    def _id_of(self, name: str | None) -> int:
+        if name is None or name in self._ids:
+            return self._ids[name]
+        respelt = name[:-2] if name.endswith(".0") else f"{name}.0"  # a whole number that was once a float
+        whole = name.removesuffix(".0").lstrip("-").isdecimal()
+        return self._ids[respelt] if whole and respelt in self._ids else len(self.categories)
 
     @cached_property
     def _ids(self) -> dict[str | None, int]:
@@ -162,7 +172,7 @@ class Schema:
             return cls(tuple(map(Column, frame.names)), frame.named), Table(frame.rows, frame.matrix)
         columns, arrays = [], []
         for position, name in enumerate(frame.names):
-            raw = frame.column(position)
+            raw = by_content(frame.column(position), name)
             columns.append(Column.describing(name, raw))
             arrays.append(columns[-1].read(raw))
         return cls(tuple(columns), frame.named), Table(frame.rows, None, arrays)
@@ -179,7 +189,7 @@ class Schema:
         if not (self.named and frame.named):
             if len(frame.names) != len(self.columns):
                 raise InputError(
-                    f"X has {len(frame.names)} features, but the model is expecting {len(self.columns)} "
+                    f"X has {len(frame.names)} features, but Oddsmith is expecting {len(self.columns)} "
                     "features as input; give the columns that it was fitted on, in the same order"
                 )
             return range(len(self.columns))

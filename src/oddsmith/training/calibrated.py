@@ -36,7 +36,7 @@ def with_copies_together(examples: Examples) -> Examples:
     if examples.groups is not None or examples.given_split or examples.time is not None:
         return examples
     table, columns = examples.table, examples.schema.columns
-    kept = [position for position, column in enumerate(columns) if not column.is_identifier(table.rows)]
+    kept = [position for position, column in enumerate(columns) if not column.identifier]
     if table.sparse:  # two random projections tell rows apart as well as all the columns do
         table, kept = (
             Table(table.rows, table.matrix @ np.random.default_rng(0).random((len(columns), 2))),

@@ -63,11 +63,10 @@ class Forest:
         )
         require((splits[:, LOW].astype(np.int64) + splits[:, SPAN] < 256).all(), "splits on byte codes")
         parents = (number == 0).astype(np.int64)
-        for child in splits[:, LEFT], splits[:, RIGHT]:
+        for child, leaf in (splits[:, LEFT], splits[:, LEAF]), (splits[:, RIGHT], number + 1):
             inner = child >= 0
-            require(
-                np.where(inner, (number < child) & (child < count), ~child <= count).all(), "links in range"
-            )
+            require(np.where(inner, (number < child) & (child < count), ~child == leaf).all(), "sound links")
+            require((splits[(first + child)[inner], LEAF] == leaf[inner]).all(), "links that match leaves")
             parents += np.bincount((first + child)[inner], minlength=len(splits))
         require((parents == 1).all(), "one way to each split")
 
