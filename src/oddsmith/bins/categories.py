@@ -1,7 +1,8 @@
 """Features made from categories: the category itself, its class rates and its frequency.
 
-A row's class rates never include its own label. Rows are dealt into blocks, and each block is described
-by the others; in time order, by the earlier ones alone.
+A row's class rates never include its own label. Rows are dealt into blocks, at random or by time, and each
+block is described by those before it. All the other blocks would not do: their rate is low just when the
+block's own is high, and trees learn to read that.
 """
 
 from dataclasses import dataclass
@@ -25,10 +26,9 @@ class Plan:
 
     bins: int = MOST_BINS
     own_splits_up_to: int = 32  # categories, for splits of one against the rest
-    rates_from: int = 5  # categories
+    rates_from: int = 25  # categories
     frequency_from: int = 16
-    smoothing: float = 5.0  # rows' worth of the base rate in every class rate
-    in_order: bool = False  # whether random blocks, like blocks of time, see only those before them
+    smoothing: float = 6.0  # rows' worth of the base rate in every class rate
     paired_columns: int = 0  # the category columns with most levels, whose pairs get class rates
     most_pairs: int = 0  # counting each class's rate
     contrasts: int = 0
@@ -42,14 +42,13 @@ class Evidence:
     events: Floats  # (rates, rows): the weight where the row is of that rate's class
     blocks: Array
     block_count: int
-    in_order: bool
 
     @classmethod
-    def of(cls, labels: Array, rated: Array, weights: Floats, blocks: Array, in_order: bool) -> "Evidence":
+    def of(cls, labels: Array, rated: Array, weights: Floats, blocks: Array) -> "Evidence":
         weights = np.round(weights * 2.0**16) * 2.0**-16  # so that sums are exact in any order
         count = int(blocks.max()) + 1
         blocks = np.where(weights > 0, blocks, count)  # held-out rows form a last block, which sees all
-        return cls(weights, (labels == rated[:, None]) * weights, blocks, count + 1, in_order)
+        return cls(weights, (labels == rated[:, None]) * weights, blocks, count + 1)
 
 
 def rated_classes(labels: Array) -> Array:
@@ -116,7 +115,7 @@ class Encoder:
             np.bincount(cells, values, evidence.block_count * size).reshape(-1, size)
             for values in [evidence.weights, *evidence.events[: self.rates]]
         )
-        visible = ((own.cumsum(axis=0) if evidence.in_order else own.sum(axis=0)) - own for own in sums)
+        visible = (own.cumsum(axis=0) - own for own in sums)
         if evidence.block_count * size < rows:  # code whichever is smaller: the table, or the rows
             features = [
                 line.take(cells) for line in self._code([(v, v.sum(axis=1)[:, None]) for v in visible])

@@ -24,7 +24,7 @@ from oddsmith.trees.records import SPLIT
 from oddsmith.trees.route import scratch_for_leaves
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, nodes go without a kept histogram and both children are built
-_CODES_A_THREAD = 40_000  # with less to do, threads only wait for each other
+_CODES_A_THREAD = 400_000  # with less to do, threads wait for each other; a tenth will do if each has a panel
 _CODES_A_CALL = 300_000_000  # about a third of a second, after which Python can notice Ctrl-C
 
 
@@ -63,7 +63,9 @@ class Booster:
         self._columns = arrange_columns(problem.codes, self._leaves - 1)
         self._whole = make_shard(problem)
         self._size = len(self._rows.cells) or self._layout.features * self._whole.stop
-        self._threads = max(1, min(pool.size, self._size // _CODES_A_THREAD, self._whole.stop // BLOCK))
+        by_panels = min(len(self._layout.panel_start) - 1, 10 * self._size // _CODES_A_THREAD)
+        useful = max(1, by_panels, self._size // _CODES_A_THREAD)
+        self._threads = min(pool.size, useful, self._whole.stop // BLOCK)
         cells = int(self._layout.panel_start[-1])
         slots = min(self._leaves, _HISTOGRAM_BYTES // max(1, 8 * cells))
         self._histograms = aligned((slots + 2 + self._threads, cells), np.int64)

@@ -10,7 +10,7 @@ from oddsmith.boosting.shard import GRADIENT_SIZES, Shard, apply_tree, choose_sc
 from oddsmith.inputs import Array
 from oddsmith.runtime.chance import below, derive
 from oddsmith.runtime.intrinsics import peek
-from oddsmith.runtime.jit import helper, inline, kernel
+from oddsmith.runtime.jit import helper, inline, slow_kernel
 from oddsmith.runtime.threads import meet
 from oddsmith.trees import forest, grow
 from oddsmith.trees.forest import Packed
@@ -21,7 +21,7 @@ from oddsmith.trees.partition import column_for, members_of, partition
 from oddsmith.trees.split import quest_of, search, weigh_lanes
 
 _NO_NODE = -1
-_ROWS_TO_SHARE = 2048  # a thread's own histogram is worth merging once it holds about this many rows
+_ROWS_TO_SHARE = 3000  # from here, a histogram for each thread is worth its merging
 
 
 class Board(NamedTuple):
@@ -45,7 +45,7 @@ class Member(NamedTuple):
     gains: Array
 
 
-@kernel
+@slow_kernel("Oddsmith is compiling its engine for this machine. That takes some seconds, once.")
 def boost(
     first_round: int,
     reports: Array,
@@ -199,7 +199,7 @@ def _examine(
         histogram = _histogram_of(node, side, grower, board.histograms)
         sibling = _histogram_of(nodes[first], 0, grower, board.histograms)
         # Threads share a large node by rows and merge; a small or wide one they share by panels.
-        by_rows = from_rows and threads > 1 and not rows.sparse and node.rows > _ROWS_TO_SHARE * threads
+        by_rows = from_rows and threads > 1 and not rows.sparse and node.rows > _ROWS_TO_SHARE
         by_rows = by_rows and len(rows.tiles) < 4 * threads
         if by_rows:
             own, mine = (

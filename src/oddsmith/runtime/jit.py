@@ -4,6 +4,7 @@ Kernels allocate nothing unless they say so. That frees Numba from counting refe
 """
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,12 +20,17 @@ _IMPORT = re.compile(r"^from (oddsmith[\w.]*) import", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any], allocates: bool = False) -> Any:
+def kernel(function: Callable[..., Any], allocates: bool = False, notice: str = "") -> Any:
     """Compile a function that Python calls. Give it the same array types every time."""
     dispatcher = numba.njit(nogil=True, **(_OPTIONS | {"_nrt": allocates}))(function)
     with suppress(RuntimeError):  # Numba found no writable folder, so each process compiles afresh
-        dispatcher._cache = _SourceCache(function)
+        dispatcher._cache = _SourceCache(function, notice)
     return dispatcher
+
+
+def slow_kernel(notice: str) -> Callable[[Callable[..., Any]], Any]:
+    """A kernel that takes long enough to compile that users are told why they wait."""
+    return lambda function: kernel(function, notice=notice)
 
 
 def kernel_for(*signatures: tuple[Any, ...], allocates: bool = False) -> Callable[[Callable[..., Any]], Any]:
@@ -58,9 +64,16 @@ def inline(function: Callable[..., Any]) -> Any:
 class _SourceCache(FunctionCache):
     """Numba watches only a kernel's own file; this also watches all that the file imports."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], notice: str) -> None:
         super().__init__(function)
+        self._notice = notice
         self._cache_file._source_stamp = _fingerprint(function.__module__)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        compiled = super().load_overload(sig, target_context)
+        if compiled is None and self._notice:
+            logging.getLogger("oddsmith").warning(self._notice)
+        return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs the cache, not the result

@@ -6,6 +6,7 @@ Unlike members make unlike mistakes, which the blend averages away:
 - *paired* trees also see differences of correlated columns and pairs of categories;
 - *loose* trees are deep, and choose among few columns at each split;
 - *shallow* trees have room for little but each column's own effect;
+- *modest* trees are a middle way, for when there is time for one member only;
 - the *linear* member is a ridge-logistic regression.
 """
 
@@ -31,7 +32,7 @@ class Effort(NamedTuple):
 
 _ALL = ("sharp", "paired", "loose", "shallow")
 EFFORTS = {
-    "fast": Effort(("sharp",), linear=False, rate=0.16, folds=4, most_rows_for_folds=20_000, refits=1),
+    "fast": Effort(("modest",), linear=False, rate=0.13, folds=4, most_rows_for_folds=20_000, refits=1),
     "balanced": Effort(_ALL, linear=True, rate=0.075, folds=8, most_rows_for_folds=100_000, refits=2),
     "best": Effort(_ALL, linear=True, rate=0.03, folds=16, most_rows_for_folds=500_000, refits=4),
 }
@@ -56,7 +57,7 @@ def choose_recipe(examples: Examples, effort: str, seed: int) -> Recipe:
         examples.time is not None
     )  # in time order, no fold has seen the latest rows
     kinds = _kinds_of_tree(rows, examples.outputs > 1, level.rate)
-    overrun = 1.3 if keeps_folds else 1.15
+    overrun = 1.3 if keeps_folds and len(level.members) > 1 else 1.1
     members = tuple(
         Member(
             name,
@@ -67,7 +68,7 @@ def choose_recipe(examples: Examples, effort: str, seed: int) -> Recipe:
         )
         for k, name in enumerate(level.members)
     )
-    plan = Plan(bins=128 if rows < 20_000 else 254, rates_from=25, smoothing=6, in_order=True)
+    plan = Plan(bins=128 if rows < 20_000 else 254)
     if "paired" in level.members:
         plan = replace(plan, paired_columns=8, most_pairs=28, contrasts=24)
     refits = 0 if keeps_folds else level.refits if rows < 500_000 else 1
@@ -95,6 +96,7 @@ def _kinds_of_tree(rows: int, many_classes: bool, rate: float) -> dict[str, Sett
             threshold_noise=0.5,
         ),
         "paired": replace(common, max_leaves=round(11 * size), feature_share=0.8, feature_noise=0.6),
+        "modest": replace(common, max_leaves=round(12 * size), l2=2 * l2, feature_noise=0.6),
         "loose": replace(common, max_leaves=round(32 * size), l2=2 * l2, feature_share=0.3, feature_noise=1),
         "shallow": replace(common, learning_rate=1.7 * rate, max_leaves=round(5 * size), l2=l2 / 4),
     }

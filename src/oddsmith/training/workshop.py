@@ -34,7 +34,7 @@ class Workshop:
         earlier: Binning | None = None,
     ) -> None:
         """`factors` are the class weights; `earlier`, the binning of a fit that is carried on."""
-        self.examples, self.factors, self.pool, self._plan = examples, factors, pool, plan
+        self.examples, self.factors, self.pool = examples, factors, pool
         self._rated = rated_classes(examples.labels)
         self.binner = binner = Binner(examples.schema, examples.table, len(self._rated), plan, pool, earlier)
         self.features = Features(binner.bins, binner.ordered, *constraints.by_feature(binner.sources))
@@ -92,8 +92,7 @@ class Workshop:
             blocks = random_blocks(seed, np.arange(rows) if examples.groups is None else examples.groups)
         weights = np.zeros(rows)  # class weights steer the trees; a class rate is a count, and goes without
         weights[fold.train] = 1 if examples.weights is None else examples.weights[fold.train]
-        in_order = examples.time is not None or self._plan.in_order
-        return Evidence.of(examples.labels, self._rated, weights, blocks, in_order)
+        return Evidence.of(examples.labels, self._rated, weights, blocks)
 
 
 def random_blocks(seed: int, units: Array) -> Array:
