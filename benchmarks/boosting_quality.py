@@ -75,8 +75,10 @@ def summarise(results):
             ratio = means.xs(ours, axis=1, level=1) / means.xs(peer, axis=1, level=1)
             change, times = 100 * (ratio.log_loss - 1), np.exp(np.log(ratio).mean())
             print(
-                f"{ours} against {peer}: wins {(change < 0).sum()} of {len(change)}, median {change.median():+.1f}%, "
-                f"worst {change.max():+.1f}% ({change.idxmax()}); time to fit ×{times.fit:.3f}, to predict ×{times.predict:.2f}"
+                f"{ours} against {peer}: wins {(change < 0).sum()} of {len(change)}, "
+                f"median {change.median():+.1f}%, worst {change.max():+.1f}% ({change.idxmax()}); "
+                f"time to fit ×{times.fit:.3f}, to predict ×{times.predict:.2f} "
+                f"(at worst ×{ratio.predict.max():.2f}, {ratio.predict.idxmax()})"
             )
 
 
