@@ -7,20 +7,20 @@ from itertools import pairwise
 import numpy as np
 
 from oddsmith.bins.codes import BLOCK, Codes
+from oddsmith.boosting.board import SPARE_SLOTS, make_board
 from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.shard import GRADIENT_SIZES, UNIT, Shard, apply_tree
-from oddsmith.boosting.team import Board, Member, boost
+from oddsmith.boosting.team import Member, boost
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.jit import kernel
 from oddsmith.runtime.memory import aligned, round_up
 from oddsmith.runtime.simd import OVERREAD
-from oddsmith.runtime.threads import Pool, meeting_point
+from oddsmith.runtime.threads import Pool
 from oddsmith.trees import forest
 from oddsmith.trees.forest import Forest, Packed
 from oddsmith.trees.grow import make_grower
-from oddsmith.trees.layout import Columns, Features, Layout, arrange_columns, arrange_rows, make_layout
+from oddsmith.trees.layout import Columns, Features, arrange_columns, arrange_rows, make_layout
 from oddsmith.trees.partition import column_for
-from oddsmith.trees.records import SPLIT
 from oddsmith.trees.route import scratch_for_leaves
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, nodes go without a kept histogram and both children are built
@@ -68,7 +68,7 @@ class Booster:
         self._threads = min(pool.size, useful, self._whole.stop // BLOCK)
         cells = int(self._layout.panel_start[-1])
         slots = min(self._leaves, _HISTOGRAM_BYTES // max(1, 8 * cells))
-        self._histograms = aligned((slots + 2 + self._threads, cells), np.int64)
+        self._histograms = aligned((slots + SPARE_SLOTS + self._threads, cells), np.int64)
         self._growers = [make_grower(self._rules, 2 * self._leaves, slots) for _ in range(self._threads)]
         self._weight = np.array([np.maximum(sign * problem.weights, 0).sum(dtype=float) for sign in (1, -1)])
         self._parts: list[tuple[Array, Array, Array, Array]] = []
@@ -120,7 +120,7 @@ class Booster:
         reports = np.zeros((rounds + 1, threads, len(self._report)), np.int64)
         reports[0, 0] = self._report
         members = [self._make_member(rank, rounds * self.trees_a_round) for rank in range(threads)]
-        board = _make_board(self._layout, self._histograms, threads, self._leaves, self._width)
+        board = make_board(self._layout, self._histograms, threads, self._leaves, self._width)
         run = partial(boost, self.rounds, reports, self._task)
         self._pool.together(
             [
@@ -162,18 +162,6 @@ def _divide(whole: Shard, count: int) -> list[Shard]:
     return [
         whole._replace(start=start, stop=stop, leaves=scratch_for_leaves()) for start, stop in pairwise(ends)
     ]
-
-
-def _make_board(layout: Layout, histograms: Array, threads: int, leaves: int, width: int) -> Board:
-    panels = len(layout.panel_start) - 1
-    return Board(
-        meeting_point(),
-        histograms,
-        np.zeros((threads, 2 * leaves + 4, 2), np.int64),
-        np.zeros((threads, 2 * leaves + 2), SPLIT),
-        np.zeros((threads, width, leaves), np.int64),
-        np.arange(threads + 1) * panels // threads,
-    )
 
 
 def _trim(member: Member, leaves: int, width: int) -> tuple[Array, Array, Array, Array]:

@@ -6,33 +6,18 @@ leader. They meet two or three times a split, without leaving compiled code.
 
 from typing import Any, NamedTuple
 
+from oddsmith.boosting.board import NO_NODE, Board, examine, rows_in, total_of
 from oddsmith.boosting.shard import GRADIENT_SIZES, Shard, apply_tree, choose_scale, measure, quantize
 from oddsmith.inputs import Array
 from oddsmith.runtime.chance import below, derive
 from oddsmith.runtime.intrinsics import peek
-from oddsmith.runtime.jit import helper, inline, slow_kernel
+from oddsmith.runtime.jit import helper, slow_kernel
 from oddsmith.runtime.threads import meet
 from oddsmith.trees import forest, grow
 from oddsmith.trees.forest import Packed
-from oddsmith.trees.grow import NO_SLOT, Grower
-from oddsmith.trees.histogram import accumulate, clear, combine
+from oddsmith.trees.grow import Grower
 from oddsmith.trees.layout import FEATURE, Columns, Layout, Rows
 from oddsmith.trees.partition import column_for, members_of, partition
-from oddsmith.trees.split import quest_of, search, weigh_lanes
-
-_NO_NODE = -1
-_ROWS_TO_SHARE = 3000  # from here, a histogram for each thread is worth its merging
-
-
-class Board(NamedTuple):
-    """What the threads share. Arrays that start with the thread are written by that thread alone."""
-
-    meeting: Array
-    histograms: Array  # the grower's slots, two for nodes that get none, and then one a thread
-    extents: Array  # (threads, nodes, 2): where each node's rows lie in `members`
-    proposals: Array  # (threads, nodes) SPLIT
-    totals: Array  # (threads, outputs, leaves) cells
-    panels: Array  # the first panel that each thread searches
 
 
 class Member(NamedTuple):
@@ -115,23 +100,7 @@ def _plant(
     board.totals[rank, 0, 0] = sums
     board.extents[rank, 0, 0], board.extents[rank, 0, 1] = shard.start, shard.start + count
     meet(board.meeting, threads)
-    grow.plant(grower, _total(board.totals, 0, 0), _rows_in(board.extents, 0), scale, key)
-
-
-@helper
-def _total(totals: Array, output: int, leaf: int) -> int:
-    sums = 0
-    for thread in range(len(totals)):
-        sums += totals[thread, output, leaf]
-    return sums
-
-
-@helper
-def _rows_in(extents: Array, node: int) -> int:
-    rows = 0
-    for thread in range(len(extents)):
-        rows += extents[thread, node, 1] - extents[thread, node, 0]
-    return rows
+    grow.plant(grower, total_of(board.totals, 0, 0), rows_in(board.extents, 0), scale, key)
 
 
 @helper
@@ -148,9 +117,13 @@ def _grow(
     favours: Array,
 ) -> None:
     nodes, tally, rules = grower.nodes, grower.tally, grower.rules
-    built, sibling = 0, _NO_NODE
+    built, sibling = 0, NO_NODE
     while True:
-        _examine(built, sibling, shard.members, shard.cells, rows, layout, grower, board, rank, favours)
+        if sibling == NO_NODE or grow.may_split(nodes[built], rules) or grow.may_split(nodes[sibling], rules):
+            examine(built, sibling, shard, rows, layout, grower, board, rank, favours)
+        grow.offer(grower, built)
+        if sibling != NO_NODE:
+            grow.offer(grower, sibling)
         index = grow.next_node(grower)
         if index < 0:
             return
@@ -159,88 +132,15 @@ def _grow(
         codes = column_for(columns, feature, tally.leaves - 1, shard.start, shard.stop)
         partition(shard.members, board.extents[rank], index, child, node.depth, node.split, codes)
         meet(board.meeting, len(board.extents))
-        if grow.branch(grower, index, _rows_in(board.extents, child), layout):
+        if grow.branch(grower, index, rows_in(board.extents, child), layout):
             grow.commit(grower, index, layout, splits, gains)
             if tally.leaves == rules.max_leaves:
                 return
             built = child + (nodes[child].rows > nodes[child + 1].rows)
             sibling = 2 * child + 1 - built
             nodes[sibling].slot = node.slot
-        else:
-            built, sibling = index, _NO_NODE
-
-
-@helper
-def _examine(
-    first: int,
-    second: int,
-    members: Array,
-    cells: Array,
-    rows: Rows,
-    layout: Layout,
-    grower: Grower,
-    board: Board,
-    rank: int,
-    favours: Array,
-) -> None:
-    """Find and offer the best splits of one node, or of two siblings, the smaller first.
-
-    A first node that has a slot has its histogram there already; a second one has its parent's.
-    """
-    nodes, rules, threads = grower.nodes, grower.rules, len(board.extents)
-    count = 1 if second == _NO_NODE else 2
-    wanted = count == 1 or grow.may_split(nodes[first], rules) or grow.may_split(nodes[second], rules)
-    for side in range(count if wanted else 0):
-        index = second if side else first
-        node, proposal = nodes[index], board.proposals[rank, index]
-        from_rows = node.slot == NO_SLOT
-        if from_rows:
-            node.slot = grow.take_slot(grower)
-        histogram = _histogram_of(node, side, grower, board.histograms)
-        sibling = _histogram_of(nodes[first], 0, grower, board.histograms)
-        # Threads share a large node by rows and merge; a small or wide one they share by panels.
-        by_rows = from_rows and threads > 1 and not rows.sparse and node.rows > _ROWS_TO_SHARE
-        by_rows = by_rows and len(rows.tiles) < 4 * threads
-        if by_rows:
-            own, mine = (
-                board.histograms[rank - threads],
-                members_of(members, board.extents[rank], index, node.depth),
-            )
-            clear(own, 0, len(own))
-            accumulate(own, rows, layout, mine, cells, 0, board.panels[threads])
-            meet(board.meeting, threads)
-        splittable, proposal.gain = grow.may_split(node, rules), 0
-        if splittable:
-            weigh_lanes(favours, node, layout, rules)
-        quest = quest_of(node, rules, grower.tally.scale)
-        panel, last = board.panels[rank], board.panels[rank + 1]
-        while panel < last:  # a tile at a time, so that it is searched while still in cache
-            stop = last if rows.sparse else min(last, panel // 2 * 2 + 2)
-            low, high = layout.panel_start[panel], layout.panel_start[stop]
-            if from_rows:
-                clear(histogram, low, high)
-            for thread in range(threads if from_rows else side):
-                if from_rows and not by_rows:
-                    theirs = members_of(members, board.extents[thread], index, node.depth)
-                    accumulate(histogram, rows, layout, theirs, cells, panel, stop)
-                else:
-                    other = board.histograms[thread - threads] if by_rows else sibling
-                    combine(histogram, other, 1 if by_rows else -1, low, high)
-            for searched in range(panel, stop if splittable else panel):
-                search(proposal, quest, histogram, favours, layout, searched)
-            panel = stop
-        if by_rows or side == count - 1:
-            meet(board.meeting, threads)
-    for side in range(count):
-        index = second if side else first
-        for thread in range(threads if wanted else 0):
-            grow.adopt(nodes[index], board.proposals[thread, index])
-        grow.offer(grower, index)
-
-
-@inline
-def _histogram_of(node: Any, side: int, grower: Grower, histograms: Array) -> Array:
-    return histograms[len(grower.free_slots) + side if node.slot == NO_SLOT else node.slot]
+        else:  # a child had too few rows, so the node is searched again
+            built, sibling = index, NO_NODE
 
 
 @helper
@@ -261,5 +161,5 @@ def _set_class_values(
         meet(board.meeting, len(board.extents))
         for leaf in range(leaves):
             values[output * leaves + leaf] = grow.step(
-                _total(board.totals, output, leaf), grower.rules, scale
+                total_of(board.totals, output, leaf), grower.rules, scale
             )
