@@ -57,7 +57,7 @@ def unmasked(values: Any) -> Any:
     if not isinstance(values, np.ma.MaskedArray) or not np.ma.is_masked(values):
         return values
     if values.dtype.kind in "fmM":
-        return values.filled(np.nan if values.dtype.kind == "f" else values.dtype.type("NaT"))
+        return values.filled(np.array("NaN" if values.dtype.kind == "f" else "NaT", values.dtype))
     return np.where(values.mask, np.array(None), values.data)
 
 

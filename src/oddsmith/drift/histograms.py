@@ -84,7 +84,8 @@ def edges_of(ordered: Floats) -> Floats:
         sorted({*starts, *(end for start, end in zip(starts, ends, strict=True) if end > start + 1)})
     )
     margin = 1e-6 * max(-ordered[0], ordered[-1]) + sys.float_info.min
-    padded = np.concatenate([[ordered[0] - margin], ordered, [ordered[-1] + margin]])
+    with np.errstate(over="ignore"):  # past the largest float, the end is that float
+        padded = np.nan_to_num(np.concatenate([[ordered[0] - margin], ordered, [ordered[-1] + margin]]))
     edges = padded[cuts] / 2 + padded[cuts + 1] / 2
     return edges if (edges[1:] > edges[:-1]).all() else np.unique(edges)  # neighbouring floats have no midway
 

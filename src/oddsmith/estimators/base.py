@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -247,8 +247,8 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _storable(option: Any) -> Any:
-    if isinstance(option, Mapping):
-        return dict(option)
+    if hasattr(option, "items"):
+        return dict(option.items())
     if isinstance(option, str) or not hasattr(option, "__iter__"):
         return option
     return [_storable(part) for part in option]

@@ -1,13 +1,14 @@
 """`CalibratedBoostingClassifier`: the main job."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from oddsmith.boosting.stopping import Progress, Watch
 from oddsmith.calibration.calibrator import warn_of_notes
-from oddsmith.calibration.fitting import check_method
+from oddsmith.calibration.fitting import METHODS
 from oddsmith.calibration.record import Calibration
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import BoostedClassifier
@@ -74,14 +75,12 @@ class CalibratedBoostingClassifier(BoostedClassifier):
         """No group straddles an inner split; with `time`, none learns from a later one."""
         self._check_common(y, progress)
         check_choice("effort", self.effort, EFFORTS)
-        check_method("log_odds", self.calibration)
-        check_number("threshold", self.threshold, 0, 1)
+        check_choice("calibration", self.calibration, METHODS)
         watch, seed = Watch(self.time_limit, progress), self._seed()
         examples = with_validation(gather(X, y, sample_weight, groups, time, offset), validation)
         examples = with_copies_together(examples)
         classes = len(examples.classes)
-        if classes > 2 and self.threshold != 0.5:
-            raise InputError(f"threshold needs two classes, but y has {classes}; use a Policy with costs")
+        self._check_threshold(classes)
         prevalence = (
             examples.shares if self.prevalence is None else as_shares(self.prevalence, "prevalence", classes)
         )
@@ -91,7 +90,7 @@ class CalibratedBoostingClassifier(BoostedClassifier):
             shop = Workshop(
                 examples, class_factors(self.class_weight, examples), constraints, recipe.plan, pool
             )
-            outcome = fit_calibrated(shop, recipe, self.calibration, seed, watch)
+            outcome = fit_calibrated(shop, recipe, self._method, seed, watch)
         warn_of_notes(outcome.calibration, self.calibration)
         self.model_ = Model(
             examples.schema,
@@ -119,3 +118,26 @@ class CalibratedBoostingClassifier(BoostedClassifier):
     def calibration_(self) -> Calibration | None:
         """The method chosen, its map, and the comparison behind the choice."""
         return self._model.calibration
+
+    @classmethod
+    def from_model(cls, model: Model) -> Self:
+        return super().from_model(model).set_params(threshold=model.threshold)
+
+    @property
+    def _model(self) -> Model:
+        """The threshold shapes nothing that is learnt, so a new one holds without fitting again."""
+        if (model := super()._model).threshold != self.threshold:
+            self._check_threshold(len(model.classes))
+            self.model_ = replace(model, threshold=self.threshold)
+        return self.model_
+
+    @property
+    def _method(self) -> str:
+        """A curved map would make columns interact in the log odds that never did in the score."""
+        straight = self.calibration == "auto" and self.interaction_cst is not None
+        return "temperature" if straight else self.calibration
+
+    def _check_threshold(self, classes: int) -> None:
+        check_number("threshold", self.threshold, 0, 1)
+        if classes > 2 and self.threshold != 0.5:
+            raise InputError(f"threshold needs two classes, but y has {classes}; use a Policy with costs")

@@ -98,7 +98,7 @@ class GradientBoostingClassifier(BoostedClassifier):
         """`groups` and `time` govern the early-stopping split and what category encodings may see."""
         self._check_common(y, progress)
         self._check_options()
-        watch, earlier = Watch(self.time_limit, progress), self._earlier_model()
+        watch, earlier = Watch(self.time_limit, progress), self._earlier_model(offset)
         examples = with_validation(gather(X, y, sample_weight, groups, time, offset, earlier), validation)
         constraints = Constraints.of(
             examples.schema, len(examples.classes), self.monotonic_cst, self.interaction_cst
@@ -135,7 +135,9 @@ class GradientBoostingClassifier(BoostedClassifier):
 
     def staged_decision_function(self, X: Any, offset: ArrayLike | None = None) -> Iterator[Floats]:
         """`decision_function` after each round."""
-        return (scores * self._score_unit for scores in self._model.staged_scores(X, offset))
+        model, stages = self._model, self._model.staged_scores(X, offset)
+        stages = map(model.calibrate, stages) if model.updates else stages
+        return (scores * self._score_unit for scores in stages)
 
     def staged_predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Iterator[Floats]:
         return (
@@ -196,7 +198,7 @@ class GradientBoostingClassifier(BoostedClassifier):
             return max(1, int(math.sqrt(columns) if wanted == "sqrt" else math.log2(columns))) / columns
         return 1.0 if wanted is None else min(1.0, _count("max_features", wanted, columns) / columns)
 
-    def _earlier_model(self) -> Model | None:
+    def _earlier_model(self, offset: object) -> Model | None:
         earlier = getattr(self, "model_", None) if self.warm_start else None
         if earlier is None:
             return None
@@ -204,10 +206,13 @@ class GradientBoostingClassifier(BoostedClassifier):
             raise InputError(
                 f"with warm_start, n_estimators must be at least the {earlier.history.rounds} fitted"
             )
-        before = earlier.history.parameters
+        before, now = earlier.history.parameters, self._history("plain", 0, {}).parameters
+        if earlier.needs_offset != (offset is not None):
+            raise InputError("with warm_start, give an offset to every fit or to none")
         same_loss = (before["loss"] == "exponential") == (self.loss == "exponential")
-        if not same_loss or before["multiclass"] != self.multiclass or earlier.updates:
-            raise InputError("warm_start cannot change loss or multiclass, or follow an update; fit afresh")
+        fixed = "multiclass", "monotonic_cst", "interaction_cst"
+        if not same_loss or any(before[name] != now[name] for name in fixed) or earlier.updates:
+            raise InputError("warm_start cannot follow an update, or change loss or constraints; fit afresh")
         return earlier
 
 

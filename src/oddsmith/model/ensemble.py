@@ -102,6 +102,8 @@ class Ensemble:
 
     def code(self, table: Table) -> tuple[Array, bool]:
         codes = blank_codes(len(self.binning.sources), table.rows)
+        if table.sparse and len(self.binning.contrasts.pairs):  # only a dense fit has them, so it fits memory
+            table = Table(table.rows, table.matrix.toarray())
         if not table.sparse:
             return codes, self.binning.write(table, codes)
         used, zero_codes = self._sparse_background

@@ -29,7 +29,7 @@ class UnitScreen:
     @classmethod
     def of(cls, schema: Schema, scales: Scales) -> Self:
         place = {name: position for position, name in enumerate(schema.names)}
-        low, median, high = 10 ** scales.sizes[:, 1:4].T
+        low, median, high = 10 ** np.minimum(scales.sizes[:, 1:4].T, 307)  # so that nothing overflows
         ordinary = np.column_stack([np.minimum(low, median / _FACTOR), np.maximum(high, median * _FACTOR)])
         positions, places = (
             np.array([place[name] for name in scales.names], np.int64),

@@ -1,6 +1,6 @@
 """Monotone and interaction constraints, from columns as users name them to the trees' features."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -37,23 +37,23 @@ class Constraints:
 
 
 def _position(schema: Schema, column: Any, option: str) -> int:
-    if isinstance(column, Integral) and 0 <= int(column) < len(schema.columns):
+    names = schema.names
+    if isinstance(column, Integral) and 0 <= int(column) < len(names):
+        if str(column) in names and names[int(column)] != str(column):
+            raise InputError(
+                f"{option} has {column}, which is both a column's name and another's position; "
+                f"write '{column}' or {names[int(column)]!r}"
+            )
         return int(column)
-    if column not in schema.names:
-        raise InputError(f"{option} names {column!r}, which is not a column; {suggest(column, schema.names)}")
-    return schema.names.index(column)
+    if str(column) not in names:
+        raise InputError(f"{option} names {column!r}, which is not a column; {suggest(column, names)}")
+    return names.index(str(column))
 
 
 def _directions(schema: Schema, monotone: Any) -> Array:
     direction = np.zeros(len(schema.columns), np.int64)
-    if monotone is not None and not isinstance(monotone, Mapping):
-        if np.shape(monotone) != direction.shape:
-            raise InputError(
-                f"monotonic_cst needs a dictionary by column, or {len(direction)} values in a list"
-            )
-        monotone = dict(enumerate(monotone))
-    for column, sign in (monotone or {}).items():
-        position = _position(schema, column, "monotonic_cst")
+    for position, sign in _signs_by_position(schema, monotone):
+        column = schema.columns[position].name
         if sign not in (-1, 0, 1):
             raise InputError(f"monotonic_cst is {sign!r} for {column!r}; use 1 (rising), -1 (falling) or 0")
         if sign and schema.columns[position].kind == CATEGORY:
@@ -62,6 +62,16 @@ def _directions(schema: Schema, monotone: Any) -> Array:
             )
         direction[position] = sign
     return direction
+
+
+def _signs_by_position(schema: Schema, monotone: Any) -> Iterable[tuple[int, Any]]:
+    if monotone is None:
+        return []
+    if hasattr(monotone, "items"):  # a pandas series too, whose order means nothing
+        return [(_position(schema, column, "monotonic_cst"), sign) for column, sign in monotone.items()]
+    if np.shape(monotone) != (count := len(schema.columns),):
+        raise InputError(f"monotonic_cst needs a dictionary by column, or {count} values in a list")
+    return enumerate(monotone)
 
 
 def _sets(schema: Schema, interactions: Any) -> Array:
