@@ -81,9 +81,7 @@ def test_adapt_moves_to_a_rarer_population(run, new):
 
 
 def test_monitor_exits_with_an_alarm_only_on_a_change(run, new):
-    died = np.random.default_rng(0).random(len(new)) < oddsmith.load("risk.odds").predict_proba(new)[:, 1]
-    new.with_columns(outcome=np.where(died, "died", "survived")).write_csv("as_predicted.csv")
-    assert run("monitor risk.odds as_predicted.csv --target outcome --json").json["alarm"] is False
+    assert run("monitor risk.odds new.csv --target outcome --json").json["alarm"] is False
     new.with_columns(pl.col("age") + 20).write_csv("older.csv")
     assert "age" in run("monitor risk.odds older.csv --group id --json", status=3).json["drifted"]
     new.with_columns(pl.col("outcome").shuffle(0)).write_csv("shuffled.csv")

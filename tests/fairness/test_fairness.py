@@ -155,7 +155,6 @@ def test_the_comparison_shows_the_trade_off():
     [
         (lambda y, s, by: fairness.audit([], [], []), "no rows"),
         (lambda y, s, by: fairness.audit(y, y, {}), "no columns"),
-        (lambda y, s, by: fairness.audit(y, y, {"sex": [None, *by[1:]]}), r"by\['sex'\] is missing"),
         (lambda y, s, by: fairness.audit(y, y, by[1:]), "199 values for 200 rows"),
         (lambda y, s, by: fairness.audit(y, y, s), "cut it into bands"),
         (

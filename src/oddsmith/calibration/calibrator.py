@@ -113,8 +113,16 @@ class Calibrator:
 
     def predict_proba(self, scores: ArrayLike) -> Floats:
         """(rows, classes) probabilities, with columns as in `classes_`."""
-        z = self.decision_function(scores)
-        return odds.to_probability(np.column_stack([-z, z])) if z.ndim == 1 else odds.softmax(z)
+        return _by_class(self.decision_function(scores))
+
+    def uncalibrated_proba(self, scores: ArrayLike) -> Floats:
+        """Log odds or probabilities taken at their word, in the form of `predict_proba`."""
+        if self._fitted.kind == "score":
+            raise InputError('kind="score" has no probabilities before calibration; use predict_proba')
+        values = self._read(scores)
+        if self._fitted.kind == "log_odds":
+            return _by_class(values)
+        return np.column_stack([1 - values, values]) if values.ndim == 1 else values
 
     def predict(self, scores: ArrayLike) -> Array:
         """The likeliest label; of two classes, the positive one where p ≥ 0.5."""
@@ -233,6 +241,10 @@ class Calibrator:
         values = read_scores(scores if order is None else np.asarray(scores)[:, order], kind)
         check_columns(values, self.classes_)
         return values
+
+
+def _by_class(z: Floats) -> Floats:
+    return odds.to_probability(np.column_stack([-z, z])) if z.ndim == 1 else odds.softmax(z)
 
 
 def read_scores(scores: ArrayLike, kind: str) -> Floats:

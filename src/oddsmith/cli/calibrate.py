@@ -22,16 +22,13 @@ from oddsmith.cli.arguments import (
 )
 from oddsmith.cli.costs import NO_COSTS, Costs
 from oddsmith.cli.describe import about_calibrator
-from oddsmith.cli.labelled import Labelled, as_probability, open_labelled
+from oddsmith.cli.labelled import Labelled, open_labelled
 from oddsmith.cli.reporting import publish
-from oddsmith.inputs import Array, Floats
-from oddsmith.splits import make_folds
+from oddsmith.inputs import Floats
 from oddsmith.table.files.writing import check_outputs
 
 if TYPE_CHECKING:
     from oddsmith.evaluation import Evaluation
-
-_FOLDS = 5
 
 
 def calibrate(
@@ -83,36 +80,18 @@ def calibrate(
 
 def _cross_evaluate(fitted: Calibrator, values: Floats, rows: Labelled, costs: Costs) -> "Evaluation":
     """Each row is judged by a calibrator that neither learnt from it nor chose its method by it."""
-    from oddsmith.evaluation import evaluate
+    from oddsmith.evaluation import cross_evaluate
 
-    p = np.full((len(values), len(rows.classes)), np.nan)
-    labels, extras = rows.codes, (rows.weights, rows.groups, rows.time)
-    folds = make_folds(
-        labels, _FOLDS, groups=rows.groups, time=rows.time, seed=fitted.random_state, classes=rows.classes
-    )
     with console.muted():
-        for train, test in folds:
-            twin = Calibrator(**fitted.get_params()).fit(
-                values[train], labels[train], *(_take(e, train) for e in extras)
-            )
-            p[test] = twin.predict_proba(values[test])
-    tested = np.flatnonzero(~np.isnan(p[:, 0]))
-    weights, groups, time = (_take(extra, tested) for extra in extras)
-    policy = costs.policy(len(rows.classes), lambda name: rows.numbers(name)[tested])
-    evaluation = evaluate(
-        rows.y[tested],
-        p[tested],
-        weights,
-        groups,
-        rows.by and {name: column[tested] for name, column in rows.by.items()},
-        time=time,
-        classes=rows.classes,
-        policy=policy,
-        uncalibrated=None if fitted.kind == "score" else as_probability(values[tested], fitted.kind),
-        source=f"Each row was calibrated from the other rows alone, in {len(folds)} folds.",
-    )
-    return replace(evaluation, calibrators=fitted.comparison_)
-
-
-def _take(values: Array | None, rows: Array) -> Array | None:
-    return None if values is None else values[rows]
+        return cross_evaluate(
+            fitted,
+            values if values.ndim == 1 else values[:, np.argsort(rows.classes)],
+            rows.y,
+            rows.groups,
+            rows.time,
+            rows.by,
+            sample_weight=rows.weights,
+            positive=rows.positive,
+            policy=costs.policy_for(rows),
+            random_state=fitted.random_state,
+        )

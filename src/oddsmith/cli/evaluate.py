@@ -60,7 +60,7 @@ def _of_columns(
         raise InputError("a score has no probability until it is calibrated; use calibrate with --report")
     rows = open_labelled(data, reading, roles)
     p = as_probability(rows.scores(kind, names)[1], kind)
-    policy = costs.policy(len(rows.classes), rows.numbers)
+    policy = costs.policy_for(rows)
     return rows, evaluation.evaluate(
         rows.y, p, rows.weights, rows.groups, rows.by, time=rows.time, classes=rows.classes, policy=policy
     )
@@ -76,7 +76,7 @@ def _of_model(
             "the model learnt from these very rows, so its figures on them would flatter it; "
             "give new rows, or run fit with --report"
         )
-    policy = costs.policy(len(rows.classes), rows.numbers, model.policy)
+    policy = costs.policy_for(rows, model.policy)
     return rows, evaluation.evaluate_model(
         oddsmith.load(path),
         features,

@@ -95,12 +95,12 @@ def fit(
     if folds is not None:
         check_number("--folds", folds, 1, whole=True)
     evaluate = bool(evaluate or report or roles.by or folds is not None)
-    if costs.columns and not evaluate:
-        raise InputError("a model cannot keep costs from a column; give them to predict, or add --report")
+    if costs.by_row and not evaluate:
+        raise InputError("a model cannot keep --per or cost columns; give them to predict, or add --report")
     with open_table(data, reading, [roles.target or ""]) as file:
         chosen = choices.found_in(file)
         rows = Labelled(file, roles, chosen["categorical"])
-    features, policy = choose_features(rows, chosen), costs.policy(len(rows.classes), rows.numbers)
+    features, policy = choose_features(rows, chosen), costs.policy_for(rows)
     rows.check_class_sizes()
     if not json:
         console.say(console.facts(rows.summary() | features.summary()))
@@ -140,7 +140,7 @@ def _fitted(rows: Labelled, features: pl.DataFrame, fitting: Fitting) -> Model:
 def _with_decisions(model: Model, costs: Costs, policy: Policy | None) -> Model:
     if costs.threshold is not None:
         model = replace(model, threshold=costs.threshold)
-    return model.with_policy(policy) if policy and costs.need_policy and not costs.columns else model
+    return model.with_policy(policy) if policy and costs.need_policy and not costs.by_row else model
 
 
 def _cross_evaluate(

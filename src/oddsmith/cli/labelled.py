@@ -111,6 +111,10 @@ class Labelled:
         self._refuse(~values.is_finite(), values.name, "is not a finite number")
         return self._complete(values).to_numpy()
 
+    def periods(self, name: str) -> Array:
+        """A code for each row, from a column that needs a value in all of them."""
+        return self._complete(self.typist.infer(self.file.column(name))).rank("dense").to_numpy()
+
     def scores(self, kind: str, names: Sequence[str]) -> tuple[list[str], Floats]:
         """Another model's output: the columns in the order of the classes, and their values."""
         columns = _in_class_order(find_columns(self.file, names), self.classes)

@@ -30,6 +30,7 @@ from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.model.model import Model
 from oddsmith.table.files.opening import open_table
+from oddsmith.table.files.words import as_text, tidy_cells
 from oddsmith.table.files.writing import check_outputs, write_rows
 
 
@@ -90,10 +91,11 @@ def _probabilities(p: Floats, classes: Array) -> list[pl.Series]:
     return [pl.Series(f"probability_{label}", column) for label, column in zip(classes, p.T, strict=True)]
 
 
-def _policy(saved: Model | SavedCalibrator, costs: Costs, amounts: dict[str, Floats]) -> Policy | None:
-    return costs.policy(
-        len(saved.classes), amounts.__getitem__, saved.policy if isinstance(saved, Model) else None
-    )
+def _policy(
+    saved: Model | SavedCalibrator, costs: Costs, amounts: dict[str, Floats], periods: Array | None = None
+) -> Policy | None:
+    own = saved.policy if isinstance(saved, Model) else None
+    return costs.policy(len(saved.classes), amounts.__getitem__, own, periods)
 
 
 def _decider(scorer: Scorer, costs: Costs) -> Callable[[Scored], pl.DataFrame]:
@@ -107,11 +109,26 @@ def _decider(scorer: Scorer, costs: Costs) -> Callable[[Scored], pl.DataFrame]:
         )
     if trial.capacity is None:
         return lambda batch: _actions(_policy(saved, costs, batch.amounts) or trial, batch.p)
-    with console.muted():  # the places are shared out over the whole file, so it is read twice
-        seen = [(batch.p, batch.amounts) for batch in scorer.batches("Ranking", costs.columns)]
-    amounts = {name: np.concatenate([values[name] for _, values in seen]) for name in costs.columns}
-    actions = _actions(_policy(saved, costs, amounts) or trial, np.concatenate([p for p, _ in seen]))
+    actions = _rationed(scorer, costs, trial)
     return lambda batch: actions.slice(batch.start, len(batch.p))
+
+
+def _rationed(scorer: Scorer, costs: Costs, trial: Policy) -> pl.DataFrame:
+    """The places are shared out over the whole file, so it is read once more beforehand."""
+    per = [scorer.file.column(costs.per)] if costs.per else []
+    with console.muted():
+        batches = scorer.batches("Ranking", costs.columns, per)
+        p, values, cells = zip(*((b.p, b.amounts, b.cells.select(per)) for b in batches), strict=True)
+    amounts = {name: np.concatenate([part[name] for part in values]) for name in costs.columns}
+    periods = _periods(pl.concat(cells).to_series()) if per else None
+    return _actions(_policy(scorer.saved, costs, amounts, periods) or trial, np.concatenate(p))
+
+
+def _periods(cells: pl.Series) -> Array:
+    if (tidy := tidy_cells(as_text(cells))).has_nulls():
+        first = tidy.is_null().arg_true()[0] + 1
+        raise InputError(f"column {cells.name!r} is missing in row {first:,}; give every row its period")
+    return tidy.rank("dense").to_numpy()
 
 
 def _labels(p: Floats, classes: Array, threshold: float) -> pl.DataFrame:

@@ -1,30 +1,21 @@
 """The action of least expected cost."""
 
-import math
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
+from oddsmith.decision.capacity import Allocation, ration
 from oddsmith.decision.costs import Cost, CostTable, as_cost, as_cost_table, cost_in, expected_cost
 from oddsmith.errors import InputError, listed, suggest
-from oddsmith.inputs import Array, Floats, as_class_probabilities, check_number
+from oddsmith.inputs import Array, Floats, as_class_probabilities, check_number, factorize
 from oddsmith.pooling import blocks
 from oddsmith.results import ResultTable
 from oddsmith.storage import stored
 
 REVIEW = "review"
-
-
-class Allocation(NamedTuple):
-    """Each row's action. The `tied` rows draw lots for the last `places`, and a winner gets its `prize`."""
-
-    actions: Array
-    tied: Array
-    prizes: Array
-    places: int
 
 
 @stored("policy")
@@ -39,6 +30,7 @@ class Policy:
     - `review`: the price of having a row settled without error.
     - `capacity`: how many rows of one call may get a limited action; below 1, what share of them.
       The places go to the rows whose expected cost falls most, and equal gains draw lots.
+    - `per`: each row's period, such as its day. Every period then gets the whole capacity.
     - `costs`: instead of the two errors, `{action: [cost in class 0, cost in class 1, ...]}`, or a
       matrix with a row for each class and a column for each action. The later action wins a tie.
     - `limited`: the actions that `capacity` counts: "review" if there is one, or else "positive".
@@ -55,12 +47,15 @@ class Policy:
     capacity: float | None = None
     costs: Any = None
     limited: Any = None
+    per: Any = None
 
     def __post_init__(self) -> None:
         for name, value in self._checked_costs().items():
             object.__setattr__(self, name, value)
+        object.__setattr__(self, "per", self._checked_periods())
         if len(lengths := self._lengths()) > 1:
-            raise InputError(f"the costs have different lengths ({listed(sorted(lengths))}); give one a row")
+            arrays = "the costs" if self.per is None else "per and the costs"
+            raise InputError(f"{arrays} have different lengths ({listed(sorted(lengths))}); give one a row")
         object.__setattr__(self, "limited", self._checked_limited())
 
     @classmethod
@@ -86,7 +81,7 @@ class Policy:
 
     @property
     def rows(self) -> int | None:
-        """How many rows the costs belong to, or None if they hold for any."""
+        """How many rows the costs and periods belong to, or None if they hold for any."""
         return next(iter(self._lengths()), None)
 
     @property
@@ -127,9 +122,10 @@ class Policy:
 
     def choose(self, p: ArrayLike) -> Array:
         """Each row's action, as its position in `actions`: 0 is negative, 1 positive and 2 review."""
-        actions, tied, prizes, places = self.allocate(p)
-        winners = np.random.default_rng(0).choice(len(tied), places, replace=False)
-        actions[tied[winners]] = prizes[winners]
+        (actions, wishes, draws), rng = self.allocate(p), np.random.default_rng(0)
+        for tied, chance in draws:
+            winners = tied[rng.choice(len(tied), round(chance * len(tied)), replace=False)]
+            actions[winners] = wishes[winners]
         return actions
 
     def table(self, p: ArrayLike) -> ResultTable:
@@ -140,26 +136,26 @@ class Policy:
             cost = np.where(chosen == code, expected_cost(by_class, checked), cost)
         return ResultTable({"action": self._names()[chosen], "expected_cost": cost})
 
-    def allocate(self, p: ArrayLike) -> Allocation:
+    def allocate(self, p: ArrayLike, weights: Floats | None = None) -> Allocation:
         """The actions before any lots are drawn, so that a figure can average over the draw."""
-        checked, nobody = self._checked(p), np.empty(0, dtype=np.intp)
+        checked = self._checked(p)
         actions = np.empty(len(checked), dtype=np.int16)
         if self.capacity is None:
             for rows in blocks(len(checked)):
                 actions[rows] = self._cheapest(checked, rows)[0]
-            return Allocation(actions, nobody, nobody, 0)
+            return Allocation(actions, actions)
         wishes, gains = np.empty_like(actions), np.empty(len(checked))
         for rows in blocks(len(checked)):
             wishes[rows], least = self._cheapest(checked, rows)
             actions[rows], cost = self._cheapest(checked, rows, self.limited)
             gains[rows] = cost - least
-        return _ration(wishes, actions, gains, self._places(len(checked)))
+        return ration(wishes, actions, gains, self.capacity, self.per, weights)
 
     def take(self, rows: Array | slice) -> "Policy":
         """The policy for some of the rows that its costs belong to."""
         costs = self.costs and {a: [cost_in(c, rows) for c in by_class] for a, by_class in self.costs.items()}
         prices = {n: cost_in(getattr(self, n), rows) for n in ("false_positive", "false_negative", REVIEW)}
-        return replace(self, costs=costs, **prices)
+        return replace(self, costs=costs, per=cost_in(self.per, rows), **prices)
 
     def check_rows(self, rows: int) -> None:
         if self.rows not in (None, rows):
@@ -181,10 +177,6 @@ class Policy:
                 np.minimum(least, cost, out=least)
         return best, least
 
-    def _places(self, rows: int) -> int:
-        assert self.capacity is not None
-        return int(self.capacity) if self.capacity >= 1 else math.floor(round(self.capacity * rows, 6))
-
     def _names(self) -> Array:
         return np.fromiter(self.actions, dtype=object)
 
@@ -200,7 +192,8 @@ class Policy:
         return [first, second] if np.all(second[0] >= first[0]) else [second, first]
 
     def _lengths(self) -> set[int]:
-        return {len(cost) for by_class in self.cost_table.values() for cost in by_class if np.ndim(cost)}
+        costs = [cost for by_class in self.cost_table.values() for cost in by_class]
+        return {len(values) for values in [*costs, self.per] if np.ndim(values)}
 
     def _checked(self, p: ArrayLike) -> Floats:
         checked = as_class_probabilities(np.atleast_1d(p))
@@ -227,6 +220,14 @@ class Policy:
             raise InputError("costs already has an action named 'review'; leave out review=")
         return {"costs": table} | review
 
+    def _checked_periods(self) -> Array | None:
+        """As codes without gaps."""
+        if self.per is None:
+            return None
+        if self.capacity is None:
+            raise InputError("per names the periods that each have a capacity; give capacity too")
+        return factorize(self.per, "per")[1]
+
     def _checked_limited(self) -> tuple[Any, ...] | None:
         if self.capacity is None:
             if self.limited is not None:
@@ -244,15 +245,3 @@ class Policy:
         if not 0 < len(set(limited)) < len(self.actions):
             raise InputError(f"capacity needs limited= to name some, not all, of {listed(self.actions)}")
         return limited
-
-
-def _ration(wishes: Array, fallbacks: Array, gains: Floats, places: int) -> Allocation:
-    """Grant the wishes that gain most."""
-    wanting = np.flatnonzero(wishes != fallbacks)
-    if len(wanting) <= places:
-        return Allocation(wishes, wanting[:0], wishes[:0], 0)
-    gains = gains[wanting]
-    cut = np.partition(gains, -places - 1)[-places - 1]
-    served, tied = wanting[gains > cut], wanting[gains == cut]
-    fallbacks[served] = wishes[served]
-    return Allocation(fallbacks, tied, wishes[tied], places - len(served))

@@ -9,7 +9,7 @@ from oddsmith import odds
 from oddsmith.decision.costs import cost_in
 from oddsmith.decision.outcomes import Outcomes, Tail, with_probabilities, with_two_classes
 from oddsmith.decision.policy import Policy
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, warn
 from oddsmith.inputs import Array, Floats, as_probabilities, as_vector, effective_rows
 from oddsmith.pooling import blocks
 from oddsmith.results import Estimate, ResultTable
@@ -29,6 +29,8 @@ def realised_cost(
 ) -> Estimate:
     """The mean cost a row of following `policy`. Rows that tie for its last places share them.
 
+    A weighted row stands for several, and takes as much of a capacity as they would.
+
     The interval is Fay and Feuer's (1997) gamma interval, whose upper end allows for one more costly
     error than was seen. So it holds when such errors are rare, or absent.
 
@@ -38,11 +40,16 @@ def realised_cost(
     outcomes = with_probabilities(y, p, sample_weight, positive, classes)
     policy.check_rows(outcomes.given)
     policy = policy.take(outcomes.kept)
-    actions, tied, prizes, places = policy.allocate(outcomes.values)
+    if outcomes.weights is not None and (policy.capacity or 0) >= 1:
+        warn(
+            f"capacity={policy.capacity:g} counts rows, but weights do not say how many these stand for, "
+            f"so they are taken to be {len(outcomes.labels):,}; give capacity as a share of the rows"
+        )
+    actions, wishes, draws = policy.allocate(outcomes.values, outcomes.weights)
     costs = _incurred(policy, actions, outcomes.labels)
-    if places:
-        costs[tied] += (_incurred(policy.take(tied), prizes, outcomes.labels[tied]) - costs[tied]) * (
-            places / len(tied)
+    for tied, chance in draws:
+        costs[tied] += chance * (
+            _incurred(policy.take(tied), wishes[tied], outcomes.labels[tied]) - costs[tied]
         )
     return _mean_cost(costs, outcomes.weights, outcomes.groups(groups), _costly_error(policy))
 

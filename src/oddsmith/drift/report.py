@@ -55,6 +55,7 @@ def monitor(
     *,
     groups: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    labelled: ArrayLike | None = None,
     false_alarms: float = 0.01,
 ) -> DriftReport:
     """Compare new `columns` with their `table` profile, `p` with its `scores` profile, and `y` with `p`.
@@ -62,6 +63,9 @@ def monitor(
     Something has drifted if its change is both significant and large enough to matter. The p-values are
     adjusted by Holm's method, so when nothing has changed the chance of any alarm in the whole report is
     at most `false_alarms`. `size` is the population stability index, Σ (new − old) · log(new / old).
+
+    No calibration is exact, and enough new labels would show it. So the test allows for the noise of the
+    rows that calibrated `p`: `labelled` counts those of each class, by default as `scores` does.
 
     >>> from oddsmith.drift import profile_columns
     >>> monitor(profile_columns({"age": np.arange(500.0)}), {"age": np.arange(500.0) + 200}).drifted
@@ -85,7 +89,9 @@ def monitor(
         seen = Histogram(scores.count(forecast), independence)
         findings.append(_change("(scores)", "scores", scores, scores.independence, seen))
     if y is not None and p is not None:
-        findings.append(_calibration(y, p, groups, classes))
+        if labelled is None and scores is not None:
+            labelled = scores.mass.sum(axis=0) * scores.independence
+        findings.append(_calibration(y, p, groups, classes, labelled))
     return _report(findings, false_alarms, rows)
 
 
@@ -97,28 +103,10 @@ def _change(name: str, kind: str, profile: Any, independence: float, new: Histog
     return _Finding(name, kind, change.size, change.p_value, change.material, detail)
 
 
-def _calibration(y: ArrayLike, p: ArrayLike, groups: ArrayLike | None, classes: ArrayLike | None) -> _Finding:
-    """The size is the worst class's calibration error over the mean of min(p, 1 − p)."""
-    from oddsmith.metrics.binned import gather  # these bring SciPy, which a loaded model does not need
-    from oddsmith.metrics.sample import as_sample
-    from oddsmith.metrics.significance import joint_p_values
+def _calibration(*arguments: Any) -> _Finding:
+    from oddsmith.drift.calibration import miscalibration  # it brings SciPy, which predicting does not need
 
-    sample = as_sample(y, p, groups=groups, classes=classes)
-    findings = []
-    for label, view in zip(
-        sample.classes[-1:] if sample.binary else sample.classes, sample.against_rest(), strict=True
-    ):
-        bins = gather(view, strategy="information")
-        worst = np.abs(bins.gaps * bins.shares).argmax()
-        detail = (
-            f"class {listed([label])}: expected {view.p.mean():.1%}, observed {view.rate:.1%}; "
-            f"furthest off at p = {bins.predicted[worst]:.1%}, observed {bins.observed[worst]:.1%}"
-        )
-        findings.append(
-            (float(bins.error("expected") / np.minimum(view.inside, 1 - view.inside).mean()), detail)
-        )
-    size, detail = max(findings)
-    p_value = min(joint_p_values(sample))
+    size, detail, p_value = miscalibration(*arguments)
     return _Finding("(calibration)", "calibration", size, p_value, size >= _LEAST_MISCALIBRATION, detail)
 
 

@@ -62,7 +62,7 @@ def decisions_of(sample: Sample, policy: Policy | None, threshold: float | None)
 
 
 def audit_of(sample: Sample, subgroups: Subgroups, threshold: float) -> fairness.Audit:
-    return fairness.audit(sample.labels, sample.p, _columns(subgroups), threshold, **_design(sample))
+    return fairness.audit(sample.labels, sample.p, subgroups.values_by_column(), threshold, **_design(sample))
 
 
 def prices_of(policy: Policy | None, threshold: float) -> Policy:
@@ -73,7 +73,7 @@ def prices_of(policy: Policy | None, threshold: float) -> Policy:
 
 
 def trade_offs(sample: Sample, subgroups: Subgroups, prices: Policy) -> tuple[TradeOff, ...]:
-    return tuple(_trade_off(sample, name, by, prices) for name, by in _columns(subgroups).items())
+    return tuple(_trade_off(sample, name, by, prices) for name, by in subgroups.values_by_column().items())
 
 
 def _trade_off(sample: Sample, name: str, by: Array, prices: Policy) -> TradeOff:
@@ -94,24 +94,16 @@ def _has_one_threshold(policy: Policy) -> bool:
     return policy.costs is None and not np.ndim(policy.threshold)
 
 
-def _columns(subgroups: Subgroups) -> dict[str, Array]:
-    levels = zip(*subgroups.keys, strict=True)
-    return {
-        name: np.array(values)[subgroups.codes]
-        for name, values in zip(subgroups.columns, levels, strict=True)
-    }
-
-
 def _design(sample: Sample) -> dict[str, Any]:
     return {"sample_weight": sample.weights if np.ptp(sample.weights) else None, "groups": sample.groups}
 
 
 def _costs(sample: Sample, policy: Policy) -> dict[str, Any]:
     own = policy.take(sample.kept)
-    cost, without = (
-        realised_cost(sample.labels, p, own, classes=range(len(sample.classes)), **_design(sample))
-        for p in (sample.p, constant_like(sample).p)
-    )
+    design = {"classes": range(len(sample.classes)), **_design(sample)}
+    cost = realised_cost(sample.labels, sample.p, own, **design)
+    with warnings.catch_warnings(action="ignore", category=OddsmithWarning):  # once is enough
+        without = realised_cost(sample.labels, constant_like(sample).p, own, **design)
     return {"policy": repr(policy), "cost": cost, "cost_without_model": without}
 
 

@@ -43,7 +43,9 @@ class Cohort:
         groups = "" if self.groups is None else f" in {counted(self.groups, 'group')}"
         if self.events is None:
             return f"{counted(self.rows, 'row')}{groups}, {len(self.classes)} classes"
-        return f"{counted(self.rows, 'row')}{groups}, {counted(self.events, 'event')} ({self.positive!r})"
+        return (
+            f"{counted(self.rows, 'row')}{groups}, {counted(self.events, 'event')} (label {self.positive!r})"
+        )
 
 
 def cohort_of(sample: Sample, source: str) -> Cohort:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.errors import OddsmithWarning
 from oddsmith.evaluation.tables import table_of
 from oddsmith.inputs import Array, Floats
@@ -58,7 +59,7 @@ def indexable(X: Any) -> Any:
 
 def _columns_to_try(model: Any, X: Any) -> dict[str, int]:
     """Names and positions. Of a wide table, only those that the model says it uses most."""
-    if len(getattr(X, "shape", ())) != 2:
+    if len(getattr(X, "shape", ())) != 2 or isinstance(model, Calibrator):
         return {}
     position = {name: k for k, name in enumerate(as_frame(X).names)}
     own = [name for name in getattr(model, "feature_names_in_", ()) if name in position] or list(position)
@@ -76,8 +77,8 @@ def _shuffle(
     # Every class gets an equal share of the draw, so that rare events are in it.
     chances = np.minimum(1, most / np.count_nonzero(counts) / counts[sample.labels])
     drawn = np.flatnonzero(rng.random(len(chances)) < chances)
-    own = _rows_of(X, sample.kept[drawn])
-    donors = _rows_of(X, rng.choice(sample.kept, len(drawn), p=sample.weights / sample.weights.sum()))
+    own = rows_of(X, sample.kept[drawn])
+    donors = rows_of(X, rng.choice(sample.kept, len(drawn), p=sample.weights / sample.weights.sum()))
     output_of = np.array([model.classes_.tolist().index(label) for label in sample.classes.tolist()])
     truth = np.arange(len(drawn)), output_of[sample.labels[drawn]]
 
@@ -89,7 +90,7 @@ def _shuffle(
     return rises, sample.weights[drawn] / chances[drawn], units[drawn]
 
 
-def _rows_of(table: Any, rows: Array) -> Any:
+def rows_of(table: Any, rows: Array) -> Any:
     return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
 
 

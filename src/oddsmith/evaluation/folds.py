@@ -12,14 +12,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from oddsmith import drift
+from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.errors import InputError, warn
 from oddsmith.evaluation import drivers
 from oddsmith.evaluation.logistic import logistic_baseline
 from oddsmith.evaluation.tables import table_of
-from oddsmith.inputs import Floats, check_number, encode_labels
+from oddsmith.evaluation.wording import counted
+from oddsmith.inputs import Array, Floats, check_number, encode_labels
 from oddsmith.metrics.sample import Sample, as_sample
 from oddsmith.results import ResultTable
-from oddsmith.splits import hold_out, make_folds
+from oddsmith.splits import Fold, hold_out, make_folds
 from oddsmith.table.frame import as_frame
 from oddsmith.table.schema import CATEGORY, NUMBER, Schema, Table
 from oddsmith.training.foreign import checked_rows, fit_clone, part, takes_weights, with_copies_grouped
@@ -48,7 +50,7 @@ class CrossValidation:
         self.count = len(np.asarray(y))
         self.classes, self.labels = encode_labels(rows.y)
         self.weights = np.ones(len(self.labels)) if rows.sample_weight is None else rows.sample_weight
-        self.groups = with_copies_grouped(self.X, rows, self.labels).groups
+        self.groups = self._groups()
         design: Any = {"groups": self.groups, "time": rows.time, "seed": seed, "classes": self.classes}
         self.folds = (
             make_folds(self.labels, folds, **design)
@@ -62,7 +64,7 @@ class CrossValidation:
         if self.rows.sample_weight is not None and not takes_weights(self.model):
             warn("the model's fit takes no sample_weight, so the weights reach only the figures")
         for fold in self.folds:
-            self.models.append(fit_clone(self.model, self.X, self.rows.take(fold.train)))
+            self.models.append(self._fit(fold))
             if progress is not None:
                 progress(len(self.models), len(self.folds))
         if self._for_another_prevalence:
@@ -71,10 +73,10 @@ class CrossValidation:
 
     def predict(self, method: str) -> Floats:
         """What each fold's model says of its test rows, with the classes in sorted order."""
-        parts, numbers = [], self.rows.numbers
+        parts = []
         with drivers.unheard():
             for model, fold in zip(self.models, self.folds, strict=True):
-                p = getattr(model, method)(part(model, self.X, numbers[fold.test], numbers[fold.train]))
+                p = getattr(model, method)(self._test_rows(fold))
                 parts.append(np.asarray(p)[:, np.argsort(model.classes_)])
         return np.concatenate(parts)
 
@@ -156,6 +158,15 @@ class CrossValidation:
         }
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
+    def _groups(self) -> Array | None:
+        return with_copies_grouped(self.X, self.rows, self.labels).groups
+
+    def _fit(self, fold: Fold) -> Any:
+        return fit_clone(self.model, self.X, self.rows.take(fold.train))
+
+    def _test_rows(self, fold: Fold) -> Any:
+        return part(self.model, self.X, self.rows.numbers[fold.test], self.rows.numbers[fold.train])
+
     @property
     def _for_another_prevalence(self) -> bool:
         return hasattr(self.models[0], "model_") and getattr(self.model, "prevalence", None) is not None
@@ -171,6 +182,36 @@ class CrossValidation:
             warn(f"the logistic baseline and the drivers are left out, because {error}")
             return None
         return schema, table.take(self.rows.numbers) if len(self.labels) < self.count else table
+
+
+class ScoreValidation(CrossValidation):
+    """For a `Calibrator`, whose X is another model's output: equal scores are no copies, and no table."""
+
+    _table = None
+
+    def __init__(self, positive: Any, calibrator: Calibrator, scores: Any, *design: Any) -> None:
+        super().__init__(calibrator, scores if hasattr(scores, "shape") else np.asarray(scores), *design)
+        one_column = self.X.shape[1:] in [(), (1,)]
+        self._scored = self.classes[::-1] if one_column and positive == self.classes.tolist()[0] else None
+
+    def describe(self) -> str:
+        others, folds = "other" if self.rows.time is None else "earlier", counted(len(self.folds), "fold")
+        return (
+            f"Each tested row was calibrated from the {others} rows alone, in {folds}. "
+            "The figures hold only if the model behind the scores did not learn from these rows."
+        )
+
+    def _groups(self) -> Array | None:
+        return self.rows.groups
+
+    def _fit(self, fold: Fold) -> Calibrator:
+        numbers, *known = self.rows.take(fold.train)
+        return Calibrator(**self.model.get_params()).fit(
+            drivers.rows_of(self.X, numbers), *known, classes=self._scored
+        )
+
+    def _test_rows(self, fold: Fold) -> Any:
+        return drivers.rows_of(self.X, self.rows.numbers[fold.test])
 
 
 def _columns(schema: Schema, table: Table) -> dict[str, Any]:

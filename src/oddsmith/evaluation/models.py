@@ -4,15 +4,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.decision import Policy
+from oddsmith.drift.histograms import draw_rows
 from oddsmith.errors import InputError
 from oddsmith.evaluation import drivers
 from oddsmith.evaluation.gather import Request, assess, paired_samples
 from oddsmith.evaluation.record import Evaluation
 from oddsmith.evaluation.tables import constant_like
 from oddsmith.inputs import as_vector
+from oddsmith.metrics.sample import Sample
+from oddsmith.results import ResultTable
 
 NEW_ROWS = (
     "The model was fitted beforehand and these rows were given as new, so the figures hold only if "
@@ -43,21 +48,24 @@ def cross_evaluate(
     test set later than its training set, and both reach every `fit` that takes them. `folds=1` holds out
     one fifth. `progress(done, total)` is called after each fit. The rest is as for `evaluate`.
 
+    `model` may also be a `Calibrator`, with its scores as `X`.
+
     >>> from sklearn.datasets import load_breast_cancer
     >>> from sklearn.naive_bayes import GaussianNB
     >>> cross_evaluate(GaussianNB(), *load_breast_cancer(return_X_y=True)).verdict.status
     'miscalibrated'
     """
-    from oddsmith.evaluation.folds import CrossValidation  # scikit-learn loads only when something is fitted
+    from oddsmith.evaluation.folds import CrossValidation, ScoreValidation  # these bring scikit-learn
 
     _check_gives_probabilities(model)
-    run = CrossValidation(model, X, y, sample_weight, groups, time, folds, random_state)
+    task = model, X, y, sample_weight, groups, time, folds, random_state
+    run = ScoreValidation(positive, *task) if isinstance(model, Calibrator) else CrossValidation(*task)
     request = Request(run.count, by, time, policy, threshold)
     request.check(len(run.classes), run.rows.numbers)
     run.sample(run.constant(), positive)  # refuses a mistyped label before the fits, not after
     run.fit(progress)
     sample, before = run.sample(run.predict("predict_proba"), positive), None
-    if all(hasattr(fitted, "uncalibrated_proba") for fitted in run.models):
+    if all(map(_had_probabilities, run.models)):
         before = run.sample(run.predict("uncalibrated_proba"), positive)
     rivals = {name: run.sample(p, positive) for name, p in run.baselines().items()}
     request = _with_own_rule(request, run.models[0], sample.classes[-1])
@@ -90,7 +98,7 @@ def evaluate_model(
     _check_gives_probabilities(model)
     p = model.predict_proba(X)
     with drivers.unheard():
-        raw = model.uncalibrated_proba(X) if hasattr(model, "uncalibrated_proba") else None
+        raw = model.uncalibrated_proba(X) if _had_probabilities(model) else None
     sample, before = paired_samples(y, p, raw, sample_weight, groups, positive, model.classes_)
     request = Request(len(as_vector(y, "y")), by, time, policy, threshold)
     request.check(len(sample.classes), sample.kept)
@@ -99,9 +107,21 @@ def evaluate_model(
     return replace(
         assess(sample, request, source, before, {"constant": constant_like(sample)}),
         drivers=drivers.drivers_of([(model, drivers.indexable(X), sample)]),
-        drift=model.monitor(X, groups=groups).table if hasattr(model, "monitor") else None,
+        drift=_drift(model, X, sample) if hasattr(model, "monitor") else None,
         calibrators=None if calibration is None else calibration.comparison,
     )
+
+
+def _had_probabilities(model: Any) -> bool:
+    """Whether there are any from before calibration to compare with."""
+    return hasattr(model, "uncalibrated_proba") and getattr(model, "kind", None) != "score"
+
+
+def _drift(model: Any, X: Any, sample: Sample) -> ResultTable:
+    """Weighted rows are thinned to a plain sample of the population that they stand for."""
+    drawn = sample.take(np.sort(draw_rows(len(sample.kept), len(sample.kept), sample.weights)))
+    with drivers.unheard():  # predicting has already warned of these rows
+        return model.monitor(drivers.rows_of(drivers.indexable(X), drawn.kept), groups=drawn.groups).table
 
 
 def _check_gives_probabilities(model: Any) -> None:

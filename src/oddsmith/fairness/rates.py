@@ -29,7 +29,7 @@ _RATES = {  # the outcomes that a rate counts, and those among which it counts t
     "false_positive_rate": ([_FP], [_TN, _FP]),
     "precision": ([_TP], [_FP, _TP]),
 }
-_ROWS, _WEIGHT, _SQUARES, _EXPECTED, _VARIANCE = range(5)  # the sums of 1, w, w², wp and w²p(1 − p)
+_ROWS, _WEIGHT, _EXPECTED, _VARIANCE = range(4)  # the sums of 1, w, wp and p(1 − p)
 
 
 class Audit(ResultTable):
@@ -84,9 +84,9 @@ def audit(
         sums = np.zeros((len(way.keys), *tallies.shape[1:]))
         np.add.at(sums, way.codes, tallies)
         figures = [_figures(tally) for tally in sums]
-        if units is not None:
+        if units is not None or outcomes.weights is not None:
             for known, members in zip(figures, rows_by_code(way.codes[finest.codes]), strict=True):
-                known.update(_allowing_for_groups(outcomes, units, members, threshold))
+                known.update(_allowing_for_design(outcomes, units, members, threshold))
         rows += [
             {"by": joined(way.columns), "group": n, **f} for n, f in zip(way.names, figures, strict=True)
         ]
@@ -98,8 +98,8 @@ def _ways(columns: int) -> list[tuple[int, ...]]:
 
 
 def _tally(outcomes: Outcomes, subgroups: Subgroups, threshold: float) -> Floats:
-    """Five sums for each subgroup, bin and outcome: (subgroups, 5, bins, 4)."""
-    sums = np.zeros((5, len(subgroups.keys) * BINS * 4))
+    """Four sums for each subgroup, bin and outcome: (subgroups, 4, bins, 4)."""
+    sums = np.zeros((4, len(subgroups.keys) * BINS * 4))
     for rows in blocks(len(outcomes.labels)):
         p = outcomes.values[rows]
         bins = (p * np.nextafter(BINS, 0)).astype(np.uint8)  # an edge belongs to the bin below it
@@ -109,15 +109,16 @@ def _tally(outcomes: Outcomes, subgroups: Subgroups, threshold: float) -> Floats
         terms = {_ROWS: None, _EXPECTED: p, _VARIANCE: p * (1 - p)}
         if outcomes.weights is not None:
             w = outcomes.weights[rows]
-            terms |= {_WEIGHT: w, _SQUARES: w * w, _EXPECTED: w * p, _VARIANCE: w * w * p * (1 - p)}
+            terms |= {_WEIGHT: w, _EXPECTED: w * p}
         for kind, values in terms.items():
             sums[kind] += np.bincount(cells, values, sums.shape[1])
     if outcomes.weights is None:
-        sums[[_WEIGHT, _SQUARES]] = sums[_ROWS]
-    return sums.reshape(5, -1, BINS, 4).swapaxes(0, 1)
+        sums[_WEIGHT] = sums[_ROWS]
+    return sums.reshape(4, -1, BINS, 4).swapaxes(0, 1)
 
 
 def _figures(tally: Floats) -> dict[str, Any]:
+    """The intervals and the noise floor are those of independent rows of equal weight."""
     by_outcome, by_bin = tally.sum(axis=1), tally.sum(axis=2)
     total = by_bin[_WEIGHT].sum()
     figures = {
@@ -128,10 +129,8 @@ def _figures(tally: Floats) -> dict[str, Any]:
         "mean_probability": by_bin[_EXPECTED].sum() / total,
     }
     for rate, (counted, among) in _RATES.items():
-        weight, squares = by_outcome[[_WEIGHT, _SQUARES]][:, among].sum(axis=1)
-        found = (
-            wilson(by_outcome[_WEIGHT, counted].sum() / weight, weight**2 / squares) if weight else UNKNOWN
-        )
+        rows, weight = by_outcome[[_ROWS, _WEIGHT]][:, among].sum(axis=1)
+        found = wilson(by_outcome[_WEIGHT, counted].sum() / weight, rows) if rows else UNKNOWN
         figures |= _spelt_out(rate, found)
     return figures
 
@@ -146,11 +145,11 @@ def _chance_gap(by_bin: Floats) -> float:
     return float(weight @ (2 * rate * (1 - rate) * chance))
 
 
-def _allowing_for_groups(
-    outcomes: Outcomes, units: Array, members: Array, threshold: float
+def _allowing_for_design(
+    outcomes: Outcomes, units: Array | None, members: Array, threshold: float
 ) -> dict[str, Any]:
-    """The intervals and the noise floor again, since the rows of one group resemble each other."""
-    weights = np.ones(len(units)) if outcomes.weights is None else outcomes.weights
+    """The intervals and the noise floor again, where rows come in groups or weights may follow the label."""
+    weights = np.ones(len(outcomes.labels)) if outcomes.weights is None else outcomes.weights
     own = Forecasts(outcomes.values, outcomes.labels, weights, units).take(members)
     kinds, figures = 2 * own.outcomes + odds.classify(own.p, threshold), {"noise_floor": floor_of(own)}
     for rate, (counted, among) in _RATES.items():

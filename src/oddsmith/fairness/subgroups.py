@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.errors import InputError
-from oddsmith.inputs import Array, as_vector, factorize
+from oddsmith.inputs import Array, as_vector, factorize, is_missing
 
 _MOST_LEVELS_OF_A_NUMBER = 50
+MISSING = "(missing)"
 
 
 class Subgroups(NamedTuple):
@@ -22,10 +23,17 @@ class Subgroups(NamedTuple):
     def names(self) -> list[str]:
         return [joined(key) for key in self.keys]
 
+    def values_by_column(self) -> dict[str, Array]:
+        """Each row's value in each column, in a form that `as_subgroups` reads again."""
+        levels = (
+            np.array([None if v == MISSING else v for v in level]) for level in zip(*self.keys, strict=True)
+        )
+        return {name: values[self.codes] for name, values in zip(self.columns, levels, strict=True)}
+
     def merged(self, kept: tuple[int, ...]) -> "Subgroups":
         """The coarser subgroups of some of the columns. Its codes are for these subgroups, not for rows."""
         keys = [tuple(key[column] for column in kept) for key in self.keys]
-        position = {key: code for code, key in enumerate(sorted(set(keys)))}
+        position = {key: code for code, key in enumerate(sorted(set(keys), key=_missing_last))}
         codes = np.array([position[key] for key in keys])
         return Subgroups(tuple(self.columns[column] for column in kept), list(position), codes)
 
@@ -42,9 +50,7 @@ def as_subgroups(by: Any, rows: int, kept: Array | slice = slice(None)) -> Subgr
     keys: list[tuple[Any, ...]] = []
     for name, column in columns.items():
         label = "by" if name == "by" else f"by[{name!r}]"
-        values, own = factorize(as_vector(column, label, rows)[kept], label)
-        if values.dtype.kind == "f" and len(values) > _MOST_LEVELS_OF_A_NUMBER:
-            raise InputError(f"{label} holds {len(values):,} different numbers; cut it into bands")
+        values, own = _levels(as_vector(column, label, rows)[kept], label)
         if not keys:
             keys, codes = [(value,) for value in values.tolist()], own
         else:
@@ -52,6 +58,24 @@ def as_subgroups(by: Any, rows: int, kept: Array | slice = slice(None)) -> Subgr
             last = values[pairs % len(values)].tolist()
             keys = [(*keys[first], value) for first, value in zip(pairs // len(values), last, strict=True)]
     return Subgroups(tuple(map(str, columns)), keys, codes)
+
+
+def _levels(column: Array, label: str) -> tuple[Array, Array]:
+    """Rows without a value are a subgroup too, and often the one that a model serves worst."""
+    missing = column != column if column.dtype.kind != "O" else np.frompyfunc(is_missing, 1, 1)(column) == 1
+    values, known = factorize(column[~missing] if missing.any() else column, label)
+    if values.dtype.kind == "f" and len(values) > _MOST_LEVELS_OF_A_NUMBER:
+        raise InputError(f"{label} holds {len(values):,} different numbers; cut it into bands")
+    if not missing.any():
+        return values, known
+    names = list(dict.fromkeys([*values.tolist(), MISSING]))
+    codes = np.full(len(column), names.index(MISSING))
+    codes[~missing] = known
+    return np.array(names, dtype=object), codes
+
+
+def _missing_last(key: tuple[Any, ...]) -> list[tuple[bool, Any]]:
+    return [(value == MISSING, value) for value in key]
 
 
 def _columns_of(by: Any) -> Mapping[Any, Any]:

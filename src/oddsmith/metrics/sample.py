@@ -70,6 +70,14 @@ class Forecasts:
         return ((running - tied / 2) / running[-1])[self.ranks]
 
 
+class Pooled(Forecasts):
+    """Each entry stands for `weights` independent rows of one probability, and `outcomes` is their rate."""
+
+    @cached_property
+    def chance_variance(self) -> Floats:
+        return self.weights * self.inside * (1 - self.inside)
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Rows of weight above zero. For two classes `p` is a vector and the last class is the positive one."""
@@ -134,9 +142,9 @@ def as_sample(
     weights = as_weights(sample_weight, rows)
     present: Any = slice(None) if weights is None else weights > 0
     found, codes = factorize(y, "y", rows)
-    used = np.bincount(codes[present], minlength=len(found)) > 0
+    used = np.ones(len(found), bool) if weights is None else np.bincount(codes, present) > 0
     named = _name_classes(found[used], count, getattr(p, "columns", ()), classes, positive)
-    labels = encode_labels(found[used], classes=named)[1][np.cumsum(used)[codes[present]] - 1]
+    labels = encode_labels(found[used], classes=named)[1][np.cumsum(used) - 1][codes[present]]
     if positive is not None and _position(positive, named) == 0:
         named, labels = named[::-1], 1 - labels
         probabilities = probabilities[:, ::-1] if probabilities.ndim == 2 else probabilities

@@ -49,13 +49,18 @@ def joint_p_values(sample: Sample) -> list[float]:
     """The main view's p-value, then each class's if there are several, all scaled for their number."""
     if sample.binary:
         return [p_value_of(sample.view)]
-    by_class = [2 * len(sample.classes) * p_value_of(forecasts) for forecasts in sample.against_rest()]
-    return [min(1.0, value) for value in [2 * p_value_of(sample.view), *by_class]]
+    return jointly(p_value_of(sample.view), list(map(p_value_of, sample.against_rest())))
 
 
-def p_value_of(forecasts: Forecasts) -> float:
+def jointly(top_label: float, by_class: list[float]) -> list[float]:
+    """Bonferroni's rule, with half of the level for the top label."""
+    return [min(1.0, 2 * value) for value in [top_label, *(len(by_class) * value for value in by_class)]]
+
+
+def p_value_of(forecasts: Forecasts, inflation: float = 1.0) -> float:
+    """`inflation` multiplies the variance that chance gives, where the probabilities are not exact."""
     weights, variance = forecasts.weights, forecasts.inside * (1 - forecasts.inside)
-    information = (weights @ variance) ** 2 / forecasts.chance_variance.sum()
+    information = (weights @ variance) ** 2 / forecasts.chance_variance.sum() / inflation
     if information < _INFORMATION_PER_TERM:
         return _count_p_value(forecasts, float(information / (forecasts.shares @ variance)))
     degree = min(_DEGREE, int(information / _INFORMATION_PER_TERM) - 1)
@@ -63,7 +68,7 @@ def p_value_of(forecasts: Forecasts) -> float:
     terms = np.polynomial.legendre.legvander(2 * forecasts.share_below(weights * variance) - 1, degree).T
     terms = _whitened(terms, forecasts.chance_variance)
     scores = terms * (weights * (forecasts.outcomes - forecasts.p))
-    statistic = float(np.square(scores.sum(axis=1)).sum())
+    statistic = float(np.square(scores.sum(axis=1)).sum()) / inflation
     if forecasts.groups is None:
         return float(chdtrc(len(scores), statistic))
     return _grouped_p_value(statistic, scores, forecasts)

@@ -11,7 +11,7 @@ from oddsmith import drift, shift
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Floats, as_vector, as_weights, encode_labels
 from oddsmith.model.link import to_probabilities
-from oddsmith.model.reference import drift_columns
+from oddsmith.model.reference import drift_columns, labelled_rows
 from oddsmith.shift.prevalence import as_shares
 from oddsmith.shift.refitting import Method
 from oddsmith.splits import group_codes
@@ -69,9 +69,8 @@ def recalibrate(
     log_odds, weights = log_odds[kept], None if weights is None else weights[kept]
     update = shift.fit_update(log_odds, labels, weights, method=method, groups=codes)
     p = to_probabilities(update.apply(log_odds))
-    reference = model.reference and replace(
-        model.reference, spreads=(drift.profile_scores(p, weights, codes),)
-    )
+    spread, labelled = drift.profile_scores(p, weights, codes), labelled_rows(labels, weights, codes, p)
+    reference = model.reference and replace(model.reference, spreads=(spread,), labelled=labelled)
     prevalence = np.average(p, axis=0, weights=weights)
     return replace(model, prevalence=prevalence, updates=(*model.updates, update), reference=reference)
 
@@ -102,6 +101,7 @@ def monitor(
         y_new,
         groups=groups,
         classes=model.classes,
+        labelled=model.reference.labelled,
         false_alarms=false_alarms,
     )
 

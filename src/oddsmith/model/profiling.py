@@ -12,7 +12,7 @@ from oddsmith.drift.units import scales_of
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.link import to_probabilities
 from oddsmith.model.model import Model
-from oddsmith.model.reference import Reference, Tally, drift_columns
+from oddsmith.model.reference import Reference, Tally, drift_columns, labelled_rows
 from oddsmith.table.schema import DATE, Table
 
 _FEWEST_ROWS, _MOST_ROWS = 1000, 6000
@@ -38,7 +38,11 @@ def profile_fit(model: Model, rows: Rows) -> Model:
     """For a model without held-out scores. Its own stand in, if it is too small to have learnt the rows."""
     most = int(np.clip(rows.table.rows // 20, _FEWEST_ROWS, _MOST_ROWS))
     sample = rows.take(np.sort(draw_rows(rows.table.rows, most, rows.weights)))
-    ensemble, reference = model.ensemble, Reference(_describe(model, sample, _FEWEST_COLUMNS))
+    ensemble, labelled = (
+        model.ensemble,
+        labelled_rows(rows.labels, rows.weights, rows.groups, model.prevalence),
+    )
+    reference = Reference(_describe(model, sample, _FEWEST_COLUMNS), labelled=labelled)
     parameters = len(ensemble.forest.values) + sum(each.codes.size for each in ensemble.binning.encodings)
     if rows.table.rows >= _ROWS_A_PARAMETER * parameters and np.allclose(_factors(model, rows), 1):
         reference = replace(reference, spreads=(_spread(model, _scores(model, sample), sample),))
@@ -63,7 +67,9 @@ def profile_cross_fit(model: Model, rows: Rows, tested: Array, held_out: Floats)
     spreads = tuple(_spread(model, scores, sample) for scores in (others, own, own - lean * errors))
     tested_weights = None if rows.weights is None else rows.weights[tested]
     tally = Tally.of(held_out, rows.labels[tested], tested_weights) if own.ndim == 1 else None
-    return replace(model, reference=Reference(columns, spreads, tally))
+    tested_groups = None if rows.groups is None else rows.groups[tested]
+    labelled = labelled_rows(rows.labels[tested], tested_weights, tested_groups, to_probabilities(held_out))
+    return replace(model, reference=Reference(columns, spreads, tally, labelled))
 
 
 def _describe(model: Model, sample: Rows, most: int) -> TableProfile:

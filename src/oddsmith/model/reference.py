@@ -49,11 +49,15 @@ class Tally:
 @stored("reference")
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """`spreads` are the ways in which the model's probabilities might be spread if nothing has changed."""
+    """`spreads` are the ways in which the model's probabilities might be spread if nothing has changed.
+
+    `labelled` is the effective number of rows of each class that the calibration rests on.
+    """
 
     columns: TableProfile
     spreads: tuple[ScoreProfile, ...] = ()
     tally: Tally | None = None
+    labelled: Floats | None = None
 
     def __post_init__(self) -> None:
         require(isinstance(self.columns, TableProfile) and isinstance(self.tally, Tally | None), "profiles")
@@ -64,6 +68,8 @@ class Reference:
         require(self.columns.columns.keys() <= kinds.keys(), "profiles of known columns")
         require(all(kinds[name] == NUMBER for name in self.columns.scales.names), "scales of numbers")
         require(all(spread.classes == classes for spread in self.spreads), "profiles for these classes")
+        if (counts := self.labelled) is not None:
+            require(counts.shape == (classes,) and 0 <= counts.min() <= counts.max() < np.inf, "class counts")
 
     def nearest(self, p: Floats, factors: Floats) -> ScoreProfile | None:
         """The spread most like `p`, once each class is `factors` times as common."""
@@ -90,6 +96,22 @@ def _moved(spread: ScoreProfile, update: Update, factors: Floats) -> ScoreProfil
     return ScoreProfile(
         edges, mass * (spread.mass.sum() / mass.sum()), min(1, expected.rows / spread.mass.sum())
     )
+
+
+def labelled_rows(labels: Array, weights: Floats | None, groups: Array | None, p: Floats) -> Floats:
+    """Kish's effective size of each class, less as far as the rows of a group err alike about `p`.
+
+    `p` has a column for each class, and one row or all.
+    """
+    classes, weights = p.shape[-1], np.ones(len(labels)) if weights is None else weights
+    totals, squares = (np.bincount(labels, values, classes) for values in (weights, np.square(weights)))
+    sizes = np.divide(totals**2, squares, out=np.zeros(classes), where=squares > 0)
+    if groups is None:
+        return sizes
+    errors = (labels[:, None] == np.arange(classes)) - p
+    errors = (errors - np.average(errors, axis=0, weights=weights)).T * weights
+    apart, together = np.vdot(errors, errors), sum(np.square(np.bincount(groups, e)).sum() for e in errors)
+    return sizes * (apart / together if together > apart else 1)
 
 
 def drift_columns(schema: Schema, table: Table, positions: list[int]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.errors import InputError
-from oddsmith.inputs import Array, Floats, as_probabilities, as_vector
+from oddsmith.inputs import Array, Floats, as_class_probabilities, as_probabilities, as_vector
 from oddsmith.pooling import pool
 
 UNLIMITED = 10**9
@@ -85,7 +85,7 @@ class Candidates:
 
 def as_candidates(p: ArrayLike) -> Candidates:
     """From each candidate's probability, or from one hit rate that holds for any number of them."""
-    checked: Any = as_probabilities(p)
+    checked: Any = as_class_probabilities(p) if np.ndim(p) == 2 else as_probabilities(p)
     if checked.ndim == 0:
         return Candidates(checked[None], np.array([float(UNLIMITED)]))
     if not len(vector := as_vector(checked, "p")):

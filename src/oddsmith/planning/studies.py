@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from oddsmith import odds
 from oddsmith.errors import InputError
-from oddsmith.inputs import Floats, as_probabilities, as_vector, check_number
+from oddsmith.inputs import Floats, as_class_probabilities, as_vector, check_number
 from oddsmith.pooling import pool
 from oddsmith.results import ResultTable
 
@@ -86,7 +86,7 @@ def rows_to_validate(
 
 def _spread_of(p: ArrayLike) -> tuple[Floats, Floats]:
     """The distinct probabilities, and the share of rows at each."""
-    values, rows = pool(as_vector(np.atleast_1d(as_probabilities(p)), "p"))
+    values, rows = pool(as_vector(as_class_probabilities(np.atleast_1d(p)), "p"))
     if np.count_nonzero((values > 0) & (values < 1)) < 2:
         raise InputError(
             "p needs two or more different probabilities between 0 and 1; "

@@ -18,13 +18,22 @@ from oddsmith.shift.update import ASSUMPTIONS
 _CHI_SQUARE = 3.841458820694124  # the 95% point, with one degree of freedom
 _TINY = 1e-12
 _MOST_STEPS = 200
+_VERDICTS = {
+    True: "The rows contradict that.",
+    False: "The rows are consistent with that.",
+    None: (
+        "That is unchecked, and the interval is too narrow unless the calibration is exact. "
+        "Both need held-out probabilities, as reference= or from a CalibratedBoostingClassifier."
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class PrevalenceEstimate:
     """The positive class's share with its 95% interval; among more classes, arrays of each one's.
 
-    `contradicted` and its `p_value` are None where there was no reference to check against.
+    `contradicted` and its `p_value` are None where there was no reference to check against. The
+    interval then takes the calibration as exact, and can be far too narrow.
     """
 
     value: Any
@@ -41,8 +50,7 @@ class PrevalenceEstimate:
         return np.array(self.value, dtype=dtype)
 
     def __repr__(self) -> str:
-        verdicts = {None: "That is unchecked: give a reference.", True: "The rows contradict that."}
-        note = f"{self.assumption} {verdicts.get(self.contradicted, 'The rows are consistent with that.')}"
+        note = f"{self.assumption} {_VERDICTS[self.contradicted]}"
         if np.ndim(self.value) == 0:
             return f"prevalence {Estimate(self.value, self.low, self.high)}\n{note}"
         ends = {"prevalence": self.value, "low": self.low, "high": self.high}

@@ -1,0 +1,72 @@
+"""Have the labels parted from the probabilities, by more than the calibration was ever known to?"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith.errors import InputError, listed
+from oddsmith.inputs import as_finite, as_vector
+from oddsmith.metrics.binned import gather
+from oddsmith.metrics.sample import Forecasts, Pooled, as_sample
+from oddsmith.metrics.significance import jointly, p_value_of
+from oddsmith.pooling import pool_outcomes
+
+_MANY_ROWS = 50_000
+
+
+class Miscalibration(NamedTuple):
+    """`size` is the worst class's calibration error over the mean of min(p, 1 − p)."""
+
+    size: float
+    detail: str
+    p_value: float
+
+
+def miscalibration(
+    y: ArrayLike,
+    p: ArrayLike,
+    groups: ArrayLike | None,
+    classes: ArrayLike | None,
+    labelled: ArrayLike | None,
+) -> Miscalibration:
+    """`labelled` counts the rows of each class that calibrated `p`; without it, `p` is held to be exact."""
+    sample = as_sample(y, p, groups=groups, classes=classes)
+    views = list(map(_pooled, sample.against_rest()))
+    inflations = _inflations(views, labelled, len(sample.classes))
+    p_values = list(map(p_value_of, views, inflations))
+    if not sample.binary:
+        p_values = jointly(p_value_of(_pooled(sample.view), float(np.mean(inflations))), p_values)
+    return Miscalibration(*max(map(_described, views, sample.classes[-len(views) :])), min(p_values))
+
+
+def _pooled(view: Forecasts) -> Forecasts:
+    if view.groups is not None or len(view.p) < _MANY_ROWS:
+        return view
+    return Pooled(*pool_outcomes(view.p, view.outcomes))
+
+
+def _inflations(views: list[Forecasts], labelled: ArrayLike | None, classes: int) -> list[float]:
+    """As in any test between two samples, the noise of the old rows adds to that of the new.
+
+    The variance of a sample's log odds is 1 / events + 1 / others, whatever its prevalence.
+    """
+    if labelled is None:
+        return [1.0] * len(views)
+    counts = as_vector(as_finite(labelled, "labelled"), "labelled")
+    if len(counts) != classes or counts.min() < 0:
+        raise InputError(f"labelled must count the rows of each of {classes} classes; got {listed(counts)}")
+    counts = np.maximum(counts, 0.5)
+    old = (1 / counts + 1 / (counts.sum() - counts))[-len(views) :]
+    new_information = [view.weights.sum() * view.expected * (1 - view.expected) for view in views]
+    return list(1 + old * new_information)
+
+
+def _described(view: Forecasts, label: object) -> tuple[float, str]:
+    bins = gather(view, strategy="information")
+    worst = np.abs(bins.gaps * bins.shares).argmax()
+    detail = (
+        f"class {listed([label])}: expected {view.expected:.1%}, observed {view.rate:.1%}; "
+        f"furthest off at p = {bins.predicted[worst]:.1%}, observed {bins.observed[worst]:.1%}"
+    )
+    return float(bins.error("expected") / (view.shares @ np.minimum(view.inside, 1 - view.inside))), detail
