@@ -18,6 +18,10 @@ class ModelFileError(InputError):
     """A saved model is damaged, is not a model, or comes from a newer release."""
 
 
+class DataLostError(OSError):
+    """A cluster lost rows that it cannot make again, or has no worker left."""
+
+
 class MissingExtraError(ImportError):
     """A feature needs packages that are installed only on request."""
 

@@ -16,6 +16,7 @@ from oddsmith.errors import InputError, listed, suggest
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 
+NO_WEIGHT = "sample_weight is zero in every row; give some rows a weight above zero"
 ROUNDING = 1e-4  # how far outside [0, 1] a probability may stray and still be read as rounding
 _SUM_TOLERANCE = 0.021  # probabilities that were rounded to two decimals still pass
 
@@ -185,6 +186,13 @@ def encode_labels(y: ArrayLike, rows: int | None = None, classes: Array | None =
     return found, codes
 
 
+def as_raw_weights(sample_weight: ArrayLike, rows: int) -> Floats:
+    weights = as_finite(as_vector(sample_weight, "sample_weight", rows), "sample_weight")
+    if (weights < 0).any():
+        raise InputError(f"sample_weight is negative, first in row {first_row(weights < 0)}; use 0 or more")
+    return weights
+
+
 def as_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
     """Relative weights, scaled so that the positive ones average 1; None where all are equal.
 
@@ -192,11 +200,9 @@ def as_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
     """
     if sample_weight is None:
         return None
-    weights = as_finite(as_vector(sample_weight, "sample_weight", rows), "sample_weight")
-    if (weights < 0).any():
-        raise InputError(f"sample_weight is negative, first in row {first_row(weights < 0)}; use 0 or more")
+    weights = as_raw_weights(sample_weight, rows)
     if not weights.any():
-        raise InputError("sample_weight is zero in every row; give some rows a weight above zero")
+        raise InputError(NO_WEIGHT)
     if weights.min() == weights.max():
         return None
     weights = weights / weights.max()  # huge weights would overflow the mean

@@ -1,21 +1,22 @@
-"""A training table as codes, and the `Binning` that will code new rows the same way."""
+"""How a training table is coded, decided from a sample of its rows and counts of its categories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from oddsmith.bins.binning import Binning, write_numbers
-from oddsmith.bins.categories import Encoder, Evidence, Plan
+from oddsmith.bins.categories import Encoder, Evidence, Plan, Tally
 from oddsmith.bins.codes import MISSING, Codes, SparseCodes, blank_codes
 from oddsmith.bins.contrasts import Contrasts, choose_pairs, differences
 from oddsmith.bins.edges import find_edges, spread_rows
 from oddsmith.bins.numbers import NumberBins
 from oddsmith.bins.sparse import sparse_codes, sparse_edges
 from oddsmith.errors import InputError
-from oddsmith.inputs import Array
+from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.threads import Pool
 from oddsmith.table.schema import CATEGORY, Schema, Table
 
@@ -24,106 +25,123 @@ _ROWS_FOR_PAIRS = 2000
 _ROWS_A_TASK = 1 << 14
 _COLUMNS_A_TASK = 16  # a cache line of float32
 
+Counter = Callable[[list[tuple[int, ...]]], list[Tally]]  # over all rows, for each column or pair
+
+
+class Sampled(Protocol):
+    """A table that need not be in memory, from which some rows can be fetched."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def take(self, rows: Array | slice) -> Table: ...
+
+
+class Coded(NamedTuple):
+    """Some rows with their numbers coded. The lines for categories are blank."""
+
+    codes: Codes
+    entries: list[Array]  # for each encoder
+    missing: Array  # whether each number, and then each contrast, has missing values
+
 
 class Binner:
-    """Numbers are coded once. Class rates depend on which labels may be seen, so `codes` redoes them."""
+    """Numbers are coded once. Class rates depend on which labels may be seen, so `complete` redoes them.
+
+    It holds no rows, and so serves a whole table or any part of one.
+    """
 
     def __init__(
-        self, schema: Schema, table: Table, rates: int, plan: Plan, pool: Pool, earlier: Binning | None = None
+        self,
+        schema: Schema,
+        table: Sampled,
+        count: Counter,
+        rates: int,
+        plan: Plan,
+        pool: Pool,
+        earlier: Binning | None = None,
     ) -> None:
         """`earlier` is the binning of a fit that is carried on, whose trees must keep their meaning."""
-        self._pool, self._encoders = pool, _choose_encoders(schema, table, rates, plan)
+        self.encoders = _choose_encoders(schema, count, rates, plan)
         numeric = [position for position, column in enumerate(schema.columns) if column.kind != CATEGORY]
-        numbers = self._fit_bins(table, numeric, plan.bins, _as_is)
-        numbers = numbers.including(earlier.numbers) if earlier else numbers
-        wanted = 0 if table.sparse else plan.contrasts
-        pairs, factors = choose_pairs(
-            table.take(spread_rows(table.rows, _ROWS_FOR_PAIRS if wanted else 0)), numbers, wanted
+        sparse = isinstance(table, Table) and table.sparse
+        sample: Any = table if sparse else table.take(spread_rows(table.rows, ROWS_FOR_EDGES))
+        fit_bins = partial(_fit_bins, bins=plan.bins, sampled=sample.rows < table.rows, pool=pool)
+        self.numbers = fit_bins(sample, numeric)
+        if earlier:
+            self.numbers = self.numbers.including(earlier.numbers)
+        self._missing_before = earlier.numbers.had_missing if earlier else False
+        wanted = 0 if sparse else plan.contrasts
+        few = table.take(spread_rows(table.rows, _ROWS_FOR_PAIRS)) if wanted else sample
+        pairs, factors = choose_pairs(few, self.numbers, wanted)
+        contrasted = fit_bins(differences(sample, pairs, factors), range(len(pairs)))
+        self._contrasts = Contrasts(pairs, factors, contrasted)
+        self.sources, self.bins, self.ordered = self._list_features()
+        if earlier and self.sources != earlier.sources:
+            raise InputError("warm_start needs the same variety of categories as before; fit afresh")
+
+    def code(self, table: Table, pool: Pool) -> Coded:
+        blind = replace(self.numbers, had_missing=np.ones(len(self.numbers.columns), bool))
+        if table.sparse:
+            entries, missing = sparse_codes(table.matrix, blind)
+            return Coded(entries, [], missing)
+        codes, contrasts = blank_codes(len(self.sources), table.rows), self._contrasts
+        missing = _write(table, blind, lambda part: part, codes, pool)
+        contrast = partial(differences, pairs=contrasts.pairs, factors=contrasts.factors)
+        lacking = _write(table, contrasts.bins, contrast, codes[len(codes) - len(contrasts.pairs) :], pool)
+        return Coded(codes, pool.map(lambda e: e.entries(table), self.encoders), np.append(missing, lacking))
+
+    def complete(self, coded: Coded, evidence: Evidence, pool: Pool, sums: Sequence[Floats] = ()) -> Array:
+        """The codes with the categories' too. For a part of a table, give the whole table's `sums`."""
+        assert not isinstance(coded.codes, SparseCodes)
+        codes = blank_codes(len(coded.codes), len(evidence.weights))
+        codes[:] = coded.codes
+        ends = len(self.numbers.columns) + np.cumsum([0] + [len(encoder.bins) for encoder in self.encoders])
+
+        def write(k: int) -> None:
+            lines = codes[ends[k] : ends[k + 1]]
+            self.encoders[k].write(coded.entries[k], evidence, lines, sums[k] if sums else None)
+
+        pool.map(write, range(len(self.encoders)))
+        return codes
+
+    def sums(self, coded: Coded, evidence: Evidence) -> Iterable[Floats]:
+        return (e.sums(entries, evidence) for e, entries in zip(self.encoders, coded.entries, strict=True))
+
+    def freeze(self, missing: Array, sums: Iterable[Floats]) -> Binning:
+        """The binning for new rows, from all the training rows' `Coded.missing` and `sums`."""
+        of_numbers, of_contrasts = np.split(missing, [len(self.numbers.columns)])
+        return Binning(
+            replace(self.numbers, had_missing=of_numbers | self._missing_before),
+            tuple(map(Encoder.freeze, self.encoders, sums)),
+            replace(self._contrasts, bins=replace(self._contrasts.bins, had_missing=of_contrasts)),
         )
 
-        def contrast(part: Table) -> Table:
-            return differences(part, pairs, factors)
-
-        contrasts = self._fit_bins(table, range(len(pairs)), plan.bins, contrast)
-        encoded = [
-            (e.columns, *feature) for e in self._encoders for feature in zip(e.bins, e.ordered, strict=True)
-        ]
+    def _list_features(self) -> tuple[list[tuple[int, ...]], Array, Array]:
+        """Each feature's columns, its count of bins, and whether those are in order."""
+        numbers = zip(self.numbers.columns.tolist(), self.numbers.counts, strict=True)
+        contrasts = zip(self._contrasts.pairs.tolist(), self._contrasts.bins.counts, strict=True)
         features = [
+            *(((position,), count + 2, True) for position, count in numbers),
             *(
-                ((position,), count + 2, True)
-                for position, count in zip(numeric, numbers.counts, strict=True)
+                (e.columns, *feature)
+                for e in self.encoders
+                for feature in zip(e.bins, e.ordered, strict=True)
             ),
-            *encoded,
-            *(
-                (tuple(pair), count + 2, True)
-                for pair, count in zip(pairs.tolist(), contrasts.counts, strict=True)
-            ),
+            *((tuple(pair), count + 2, True) for pair, count in contrasts),
         ]
         if not features:
             raise InputError(
                 "every column of X is an id, with another value in each row; add some that recur"
             )
-        self.sources: list[tuple[int, ...]] = [feature[0] for feature in features]
-        self.bins, self.ordered = (np.array([feature[k] for feature in features]) for k in (1, 2))
-        if earlier and self.sources != earlier.sources:
-            raise InputError("warm_start needs the same variety of categories as before; fit afresh")
-        self._codes: Codes
-        blind = replace(numbers, had_missing=np.ones(len(numeric), bool))
-        if table.sparse:
-            self._codes, missing = sparse_codes(table.matrix, blind)
-        else:
-            self._codes = blank_codes(len(features), table.rows)
-            missing = self._write(table, blind, _as_is, self._codes)
-            lacking = self._write(table, contrasts, contrast, self._codes[len(numeric) + len(encoded) :])
-            contrasts = replace(contrasts, had_missing=lacking)
-        self.numbers = replace(numbers, had_missing=missing | (numbers.had_missing if earlier else False))
-        self._contrasts = Contrasts(pairs, factors, contrasts)
-
-    @property
-    def has_categories(self) -> bool:
-        return bool(self._encoders)
-
-    def codes(self, evidence: Evidence | None) -> Codes:
-        """The training rows' codes. Evidence is needed where there are categories."""
-        if evidence is None or isinstance(self._codes, SparseCodes):
-            return self._codes
-        codes = blank_codes(len(self._codes), len(evidence.weights))
-        codes[:] = self._codes
-        ends = len(self.numbers.columns) + np.cumsum([0] + [len(encoder.bins) for encoder in self._encoders])
-        self._pool.map(
-            lambda k: self._encoders[k].write(evidence, codes[ends[k] : ends[k + 1]]), range(len(ends) - 1)
-        )
-        return codes
-
-    def freeze(self, evidence: Evidence | None) -> Binning:
-        encodings = [encoder.freeze(evidence) for encoder in self._encoders] if evidence else []
-        return Binning(self.numbers, tuple(encodings), self._contrasts)
-
-    def _fit_bins(
-        self, table: Table, columns: Sequence[int], bins: int, derive: Callable[[Table], Table]
-    ) -> NumberBins:
-        if not columns or table.sparse:
-            return NumberBins.of(columns, sparse_edges(table.matrix, bins) if columns else [])
-        sample = derive(table.take(spread_rows(table.rows, ROWS_FOR_EDGES)))
-        return bins_from_sample(sample, columns, bins, sample.rows < table.rows, self._pool)
-
-    def _write(
-        self, table: Table, numbers: NumberBins, derive: Callable[[Table], Table], codes: Array
-    ) -> Array:
-        """Code numeric features into the first lines of `codes`, and tell which have missing values."""
-
-        def write(start: int) -> Array:
-            part = derive(table.take(slice(start, start + _ROWS_A_TASK)))
-            write_numbers(numbers, part, codes, start)
-            return codes[: len(numbers.columns), start : start + part.rows].min(axis=1) == MISSING
-
-        starts = range(0, table.rows if len(numbers.columns) else 1, _ROWS_A_TASK)
-        return np.any(self._pool.map(write, starts), axis=0)
+        sources, bins, ordered = zip(*features, strict=True)
+        return list(sources), np.array(bins), np.array(ordered)
 
 
-def bins_from_sample(
-    sample: Table, columns: Sequence[int], bins: int, sampled: bool, pool: Pool
-) -> NumberBins:
+def _fit_bins(sample: Table, columns: Sequence[int], bins: int, sampled: bool, pool: Pool) -> NumberBins:
+    if sample.sparse:
+        return NumberBins.of(columns, sparse_edges(sample.matrix, bins))
+
     def find(first: int) -> list[Array]:
         task = slice(first, first + _COLUMNS_A_TASK)
         if sample.matrix is None:
@@ -136,18 +154,31 @@ def bins_from_sample(
     return NumberBins.of(columns, [edges for part in found for edges in part])
 
 
-def _as_is(table: Table) -> Table:
-    return table
+def _write(
+    table: Table, numbers: NumberBins, derive: Callable[[Table], Table], codes: Array, pool: Pool
+) -> Array:
+    """Code numeric features into the first lines of `codes`, and tell which have missing values."""
+
+    def write(start: int) -> Array:
+        part = derive(table.take(slice(start, start + _ROWS_A_TASK)))
+        write_numbers(numbers, part, codes, start)
+        return codes[: len(numbers.columns), start : start + part.rows].min(axis=1, initial=1) == MISSING
+
+    starts = range(0, max(1, table.rows) if len(numbers.columns) else 1, _ROWS_A_TASK)
+    return np.any(pool.map(write, starts), axis=0)
 
 
-def _choose_encoders(schema: Schema, table: Table, rates: int, plan: Plan) -> list[Encoder]:
+def _choose_encoders(schema: Schema, count: Counter, rates: int, plan: Plan) -> list[Encoder]:
+    kept = [k for k, column in enumerate(schema.columns) if column.kind == CATEGORY and not column.identifier]
     singles = [
-        Encoder.for_column(table, position, column, rates, plan)
-        for position, column in enumerate(schema.columns)
-        if column.kind == CATEGORY and not column.identifier
+        Encoder.for_column(position, schema.columns[position], tally, rates, plan)
+        for position, tally in zip(kept, count([(position,) for position in kept]), strict=True)
     ]
     varied = sorted((e for e in singles if e.levels > 2), key=lambda encoder: -encoder.levels)
-    pairs = [(a.columns[0], b.columns[0]) for a, b in combinations(varied[: plan.paired_columns], 2)]
-    return singles + [
-        Encoder.for_pair(table, pair, rates, plan) for pair in pairs[: plan.most_pairs // rates]
-    ]
+    pairs = [
+        a.columns + b.columns
+        for a, b in combinations(varied[: plan.paired_columns], 2)
+        if a.levels * b.levels <= plan.most_pair_levels
+    ][: plan.most_pairs // rates]
+    tallies = zip(pairs, count(pairs), strict=True)
+    return singles + [Encoder.for_pair(pair, tally, rates, plan) for pair, tally in tallies]

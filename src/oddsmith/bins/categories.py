@@ -5,7 +5,9 @@ block is described by those before it. All the other blocks would not do: their 
 block's own is high, and trees learn to read that.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +33,7 @@ class Plan:
     smoothing: float = 6.0  # rows' worth of the base rate in every class rate
     paired_columns: int = 0  # the category columns with most levels, whose pairs get class rates
     most_pairs: int = 0  # counting each class's rate
+    most_pair_levels: float = math.inf  # the product of a pair's counts of levels
     contrasts: int = 0
 
 
@@ -44,25 +47,49 @@ class Evidence:
     block_count: int
 
     @classmethod
-    def of(cls, labels: Array, rated: Array, weights: Floats, blocks: Array) -> "Evidence":
-        weights = np.round(weights * 2.0**16) * 2.0**-16  # so that sums are exact in any order
-        count = int(blocks.max()) + 1
-        blocks = np.where(weights > 0, blocks, count)  # held-out rows form a last block, which sees all
-        return cls(weights, (labels == rated[:, None]) * weights, blocks, count + 1)
+    def of(
+        cls, labels: Array, weights: Floats | None, training: Array, rated: Array, blocks: Array, count: int
+    ) -> Self:
+        """Class weights have no part here: they steer the trees, but a class rate is a count."""
+        rounded = 1.0 if weights is None else np.round(weights * 2.0**16) * 2.0**-16  # so that sums are exact
+        seen = training * rounded
+        blocks = np.where(seen > 0, blocks, count)  # held-out rows form a last block, which sees all
+        return cls(seen, (labels == rated[:, None]) * seen, blocks, count + 1)
+
+    def as_one_block(self) -> Self:
+        return replace(self, blocks=np.zeros_like(self.blocks), block_count=1)
 
 
-def rated_classes(labels: Array) -> Array:
-    counts = np.bincount(labels)
+def rated_classes(counts: Array) -> Array:
     return np.array([1]) if len(counts) == 2 else np.sort(np.argsort(-counts, kind="stable")[:_MOST_RATES])
+
+
+class Tally(NamedTuple):
+    """The ids that occur in a column, or the `pair_keys` in a pair of them, and the rows that have each."""
+
+    keys: Array
+    sizes: Array
+
+    @classmethod
+    def of(cls, table: Table, columns: tuple[int, ...]) -> Self:
+        if len(columns) == 2:
+            return cls(*np.unique(pair_keys(*map(table.column, columns)), return_counts=True))
+        sizes = np.bincount(table.column(columns[0]) + 1)
+        return cls(np.flatnonzero(sizes) - 1, sizes[sizes > 0])
+
+    def merged(self, other: "Tally") -> "Tally":
+        if not (len(self.keys) and len(other.keys)):  # an empty array's type must not widen the other's
+            return self if len(self.keys) else other
+        keys, places = np.unique(np.append(self.keys, other.keys), return_inverse=True)
+        return Tally(keys, np.bincount(places, np.append(self.sizes, other.sizes)).astype(np.int64))
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """Makes the features of one column or pair. `entries` places each training row in an `Encoding`."""
+    """Makes the features of one column or pair."""
 
     columns: tuple[int, ...]
-    entries: Array
-    sizes: Array  # the rows in each entry
+    sizes: Array  # the training rows in each entry of the `Encoding`
     keys: Array
     own_splits: bool
     rates: int
@@ -70,25 +97,20 @@ class Encoder:
     smoothing: float
 
     @classmethod
-    def for_column(cls, table: Table, position: int, column: Column, rates: int, plan: Plan) -> "Encoder":
-        count = len(column.categories) + 2
-        entries = table.column(position).astype(np.intp) % count
-        sizes = np.bincount(entries, minlength=count)
-        levels = int(np.count_nonzero(sizes))
+    def for_column(cls, position: int, column: Column, tally: Tally, rates: int, plan: Plan) -> Self:
+        sizes, levels = np.zeros(len(column.categories) + 2, np.int64), len(tally.keys)
+        sizes[tally.keys] = tally.sizes
         wanted = (
             levels <= plan.own_splits_up_to,
             rates * (levels >= plan.rates_from),
             levels >= plan.frequency_from,
         )
-        return cls((position,), entries, sizes, np.zeros(0, np.int64), *wanted, plan.smoothing)
+        return cls((position,), sizes, np.zeros(0, np.int64), *wanted, plan.smoothing)
 
     @classmethod
-    def for_pair(cls, table: Table, columns: tuple[int, int], rates: int, plan: Plan) -> "Encoder":
-        keys, entries = np.unique(pair_keys(*map(table.column, columns)), return_inverse=True)
-        sizes = np.bincount(entries, minlength=len(keys) + 1)
-        return cls(
-            columns, entries, sizes, keys, False, rates, len(keys) >= plan.frequency_from, plan.smoothing
-        )
+    def for_pair(cls, columns: tuple[int, ...], tally: Tally, rates: int, plan: Plan) -> Self:
+        frequency = len(tally.keys) >= plan.frequency_from
+        return cls(columns, np.append(tally.sizes, 0), tally.keys, False, rates, frequency, plan.smoothing)
 
     @property
     def levels(self) -> int:
@@ -103,18 +125,37 @@ class Encoder:
     def ordered(self) -> list[bool]:
         return [False] * self.own_splits + [True] * (self.rates + self.frequency)
 
-    def write(self, evidence: Evidence, codes: Array) -> None:
-        """Write the training rows' codes, each from what its block may see."""
-        rows, size = len(self.entries), len(self.sizes)
+    def entries(self, table: Table) -> Array:
+        """Each training row's place in the `Encoding`."""
+        ids = [table.column(position) for position in self.columns]
+        if len(ids) == 1:
+            entries = ids[0] % len(self.sizes)
+        else:  # looking ids up in a grid is several times quicker than a search
+            height, width = (int(each.max(initial=0)) + 2 for each in ids)
+            if height * width > 16 * table.rows:
+                entries = np.searchsorted(self.keys, pair_keys(*ids))
+            else:
+                entries = np.searchsorted(self.keys, pair_keys(*np.ogrid[-1 : height - 1, -1 : width - 1]))
+                entries = entries.take((ids[0].astype(np.intp) + 1) * width + (ids[1] + 1))
+        return entries.astype(np.min_scalar_type(len(self.sizes)))
+
+    def sums(self, entries: Array, evidence: Evidence) -> Floats:
+        """(1 + rates, blocks, entries) sums of the weights and of each event. They add up exactly."""
+        size, wanted = len(self.sizes), [evidence.weights, *evidence.events[: self.rates]]
+        cells = evidence.blocks * size + entries
+        sums = np.empty((len(wanted), evidence.block_count * size))
+        for line, values in zip(sums, wanted, strict=True):
+            line[:] = np.bincount(cells, values, len(line))
+        return sums.reshape(len(wanted), -1, size)
+
+    def write(self, entries: Array, evidence: Evidence, codes: Array, sums: Floats | None = None) -> None:
+        """Write training rows' codes, each from what its block may see of `sums`: by default, their own."""
+        rows, size = len(entries), len(self.sizes)
         if self.own_splits:
-            codes[0, :rows] = self.entries + 1
+            codes[0, :rows] = entries + 1
         if not (self.rates or self.frequency):
             return
-        cells = evidence.blocks * size + self.entries
-        sums = (
-            np.bincount(cells, values, evidence.block_count * size).reshape(-1, size)
-            for values in [evidence.weights, *evidence.events[: self.rates]]
-        )
+        cells, sums = evidence.blocks * size + entries, self.sums(entries, evidence) if sums is None else sums
         visible = (own.cumsum(axis=0) - own for own in sums)
         if evidence.block_count * size < rows:  # code whichever is smaller: the table, or the rows
             features = [
@@ -124,10 +165,9 @@ class Encoder:
             features = self._code([(v.take(cells), v.sum(axis=1)[evidence.blocks]) for v in visible])
         codes[int(self.own_splits) :, :rows] = features
 
-    def freeze(self, evidence: Evidence) -> Encoding:
+    def freeze(self, by_block: Floats) -> Encoding:
         """The codes for new rows, which see every training row."""
-        size, wanted = len(self.sizes), [evidence.weights, *evidence.events[: self.rates]]
-        sums = [np.bincount(self.entries, values, size) for values in wanted]
+        size, sums = len(self.sizes), by_block.sum(axis=1)
         own = [np.arange(1, size + 1, dtype=np.uint8)] if self.own_splits else []
         codes = np.array(own + self._code([(each, each.sum()) for each in sums]))
         learnt = not self.own_splits and np.count_nonzero(self.sizes == 1) >= _ENOUGH_STRANGERS
@@ -145,7 +185,7 @@ class Encoder:
             root = np.sqrt(odds_ratio)
             features.append(1 + root / (1 + root) * _RATE_BINS)
         if self.frequency:
-            rows = len(self.entries)
+            rows = int(self.sizes.sum())
             share = np.log1p(weight * (rows / np.maximum(all_weight, 1))) / np.log1p(rows + 1)
             features.append(1 + share * _FREQUENCY_BINS)
         return [feature.astype(np.uint8) for feature in features]

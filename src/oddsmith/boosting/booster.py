@@ -1,4 +1,4 @@
-"""One ensemble in training: its memory, its threads, and the trees and losses so far."""
+"""One ensemble in training on one machine: its memory and its threads."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -8,8 +8,9 @@ import numpy as np
 
 from oddsmith.bins.codes import BLOCK, Codes
 from oddsmith.boosting.board import SPARE_SLOTS, make_board
+from oddsmith.boosting.ledger import Boosting, weigh
 from oddsmith.boosting.settings import Settings
-from oddsmith.boosting.shard import GRADIENT_SIZES, UNIT, Shard, apply_tree
+from oddsmith.boosting.shard import GRADIENT_SIZES, Shard, apply_tree
 from oddsmith.boosting.team import Member, boost
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.jit import kernel
@@ -25,7 +26,6 @@ from oddsmith.trees.route import scratch_for_leaves
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, nodes go without a kept histogram and both children are built
 _CODES_A_THREAD = 400_000  # with less to do, threads wait for each other; a tenth will do if each has a panel
-_CODES_A_CALL = 300_000_000  # about a third of a second, after which Python can notice Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -46,23 +46,18 @@ class Problem:
         labels[:rows], weights[:rows], scores[:, :rows] = self.labels, self.weights, self.start
         return labels, weights, scores
 
+    def added(self, scores: Floats, rows: Array) -> Floats:
+        """(rows, outputs): how far some rows have come from their start to their place in `scores`."""
+        return scores[rows] - (self.start if self.start.shape[1] == 1 else self.start[:, rows]).T
 
-class Booster:
-    """Grows an ensemble a few rounds at a time. `losses` has a (training, held-out) pair after each."""
 
+class Booster(Boosting):
     def __init__(self, problem: Problem, settings: Settings, pool: Pool) -> None:
-        self._problem, self._pool, self.rounds = problem, pool, 0
-        self._layout = make_layout(problem.features, problem.codes)
-        self._rows = arrange_rows(problem.codes, self._layout, pool)
-        training_rows = int(np.count_nonzero(problem.weights > 0))
-        self._task = settings.task(training_rows)
-        self._rules = settings.rules(training_rows, self._layout.features)
-        self._leaves, self._outputs = int(self._rules["max_leaves"]), len(problem.start)
-        self._width = self._outputs if settings.shared_trees else 1
-        self.trees_a_round = self._outputs // self._width
+        self._problem, self._pool, layout = problem, pool, make_layout(problem.features, problem.codes)
+        self._rows, self._whole = arrange_rows(problem.codes, layout, pool), make_shard(problem)
+        size = len(self._rows.cells) or layout.features * self._whole.stop
+        super().__init__(layout, settings, len(problem.start), weigh(problem.weights), size)
         self._columns = arrange_columns(problem.codes, self._leaves - 1)
-        self._whole = make_shard(problem)
-        self._size = len(self._rows.cells) or self._layout.features * self._whole.stop
         by_panels = min(len(self._layout.panel_start) - 1, 10 * self._size // _CODES_A_THREAD)
         useful = max(1, by_panels, self._size // _CODES_A_THREAD)
         self._threads = min(pool.size, useful, self._whole.stop // BLOCK)
@@ -70,10 +65,7 @@ class Booster:
         slots = min(self._leaves, _HISTOGRAM_BYTES // max(1, 8 * cells))
         self._histograms = aligned((slots + SPARE_SLOTS + self._threads, cells), np.int64)
         self._growers = [make_grower(self._rules, 2 * self._leaves, slots) for _ in range(self._threads)]
-        self._weight = np.array([np.maximum(sign * problem.weights, 0).sum(dtype=float) for sign in (1, -1)])
-        self._parts: list[tuple[Array, Array, Array, Array]] = []
         self._report = np.zeros(GRADIENT_SIZES + self._outputs, np.int64)
-        self.losses: list[Floats] = []
         self._run(0)
 
     @property
@@ -81,30 +73,15 @@ class Booster:
         """The (rows, outputs) scores so far, of held-out rows too."""
         return self._whole.scores[:, : len(self._problem.labels)].T
 
-    @property
-    def held_out_weight(self) -> float:
-        return float(self._weight[1])
-
-    @property
-    def rounds_a_call(self) -> int:
-        work = (self._size + 4 * self._leaves * int(self._layout.panel_start[-1])) * self.trees_a_round
-        return max(1, _CODES_A_CALL // work)
-
-    def forest(self, rounds: int | None = None) -> Forest:
-        whole = Forest.from_parts(self._parts)
-        return whole if rounds in (None, self.rounds) else whole.part(0, (rounds or 0) * self.trees_a_round)
+    def added(self, rows: Array) -> Floats:
+        return self._problem.added(self.scores, rows)
 
     def resume(self, grown: Forest) -> None:
         """Take up the trees of an earlier fit, as though they had just been grown."""
         columns = arrange_columns(self._problem.codes, int(grown.trees[:, forest.SPLITS].max(initial=0)))
-        self._pool.map(
-            lambda shard: replay(shard, columns, grown.packed), _divide(self._whole, self._threads)
-        )
-        self._parts, self.rounds = (
-            [(grown.trees, grown.splits, grown.gains, grown.values)],
-            len(grown) // self.trees_a_round,
-        )
-        self.losses.clear()
+        self._pool.map(lambda shard: replay(shard, columns, grown.packed), divide(self._whole, self._threads))
+        self._parts = [(grown.trees, grown.splits, grown.gains, grown.values)]
+        self.rounds, self.losses = len(grown) // self.trees_a_round, []
         self._run(0)
 
     def advance(self, rounds: int) -> None:
@@ -126,13 +103,12 @@ class Booster:
             [
                 partial(run, shard, self._rows, self._columns, self._layout, grower, board, member)
                 for shard, grower, member in zip(
-                    _divide(self._whole, threads), self._growers, members, strict=False
+                    divide(self._whole, threads), self._growers, members, strict=False
                 )
             ]
         )
         self._report, self.rounds = reports[-1].sum(axis=0), self.rounds + rounds
-        sums = reports[min(1, rounds) :, :, :GRADIENT_SIZES].sum(axis=1)
-        self.losses.extend(sums / UNIT / np.maximum(self._weight, 1e-300))
+        self._note_losses(reports[min(1, rounds) :].sum(axis=1))
         self._parts.append(_trim(members[0], self._leaves, self._width))
 
     def _make_member(self, rank: int, count: int) -> Member:
@@ -157,7 +133,7 @@ def make_shard(problem: Problem, origin: int = 0) -> Shard:
     return Shard(0, round_up(len(problem.labels), BLOCK), origin, *state, scratch_for_leaves())
 
 
-def _divide(whole: Shard, count: int) -> list[Shard]:
+def divide(whole: Shard, count: int) -> list[Shard]:
     ends = [whole.stop // BLOCK * k // count * BLOCK for k in range(count + 1)]
     return [
         whole._replace(start=start, stop=stop, leaves=scratch_for_leaves()) for start, stop in pairwise(ends)

@@ -50,12 +50,11 @@ def boost(
     threads, outputs = len(board.extents), len(shard.scores)
     trees_a_round = 1 if task.shared_trees else outputs
     for line in range(min(1, len(reports) - 1), len(reports)):
-        round_key = derive(task.seed, first_round + line)
         for output in range(trees_a_round if line else 0):
-            followed = me.outputs[: _choose_outputs(me.outputs, output, task.shared_trees, round_key)]
-            scale, sure = choose_scale(task, _gradient_sizes(reports[line - 1], followed))
-            sums, count = quantize(shard, task, followed, scale, sure, round_key, True)
-            _plant(shard, grower, board, me.rank, sums, count, scale, derive(round_key, outputs + output))
+            aim = aim_tree(me.outputs, task, reports[line - 1], first_round + line, output)
+            followed, scale, sure, round_key, tree_key = aim
+            sums, count = quantize(shard, task, me.outputs[:followed], scale, sure, round_key, True)
+            _plant(shard, grower, board, me.rank, sums, count, scale, tree_key)
             index = (line - 1) * trees_a_round + output
             tree = me.grown.trees[index]
             splits, gains = me.grown.splits[tree[forest.FIRST_SPLIT] :], me.gains[tree[forest.FIRST_SPLIT] :]
@@ -68,6 +67,18 @@ def boost(
             apply_tree(shard, columns, me.grown, index)
         measure(shard, task.loss, reports[line, me.rank])
         meet(board.meeting, threads)
+
+
+@helper
+def aim_tree(outputs: Array, task: Any, reports: Array, number: int, output: int) -> tuple[Any, ...]:
+    """Put the scores that a tree of round `number` follows first in `outputs`.
+
+    Return their count, `choose_scale` for their gradients, and the keys of the round and of the tree.
+    """
+    round_key = derive(task.seed, number)
+    count = _choose_outputs(outputs, output, task.shared_trees, round_key)
+    scale, sure = choose_scale(task, _gradient_sizes(reports, outputs[:count]))
+    return count, scale, sure, round_key, derive(round_key, len(outputs) + output)
 
 
 @helper

@@ -11,15 +11,16 @@ from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, NO_ROLES, Data, Json, Output, Reading, Report, Roles, Threads
 from oddsmith.cli.costs import NO_COSTS, Costs
 from oddsmith.cli.describe import about_model
-from oddsmith.cli.features import NO_CHOICES, Choices, choose_features
+from oddsmith.cli.features import NO_CHOICES, Choices, Features, choose_features
 from oddsmith.cli.labelled import Labelled
 from oddsmith.cli.reporting import publish
 from oddsmith.cli.saved import fingerprint, read_prevalence
+from oddsmith.cli.streamed import StreamedRows, is_several, labelled_rows, open_source
 from oddsmith.decision.policy import Policy
+from oddsmith.distributed.parquet import find_files
 from oddsmith.errors import InputError
 from oddsmith.inputs import check_number
 from oddsmith.model.model import Model
-from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.writing import check_outputs
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def fit(
     report: Report = None,
     evaluate: Annotated[bool, Parameter(show_default=False)] = False,
     folds: int | None = None,
+    scheduler: Annotated[str | None, Parameter(metavar="ADDRESS")] = None,
     json: Json = False,
     roles: Roles = NO_ROLES,
     choices: Choices = NO_CHOICES,
@@ -83,28 +85,30 @@ def fit(
     ```
     oddsmith fit visits.csv --target died -o risk.odds
     oddsmith fit visits.csv --target died --group patient --report report.html
+    oddsmith fit 'visits/*.parquet' --target died --scheduler tcp://head:8786
     ```
 
     Args:
         output: Where to save the model. Without it: the table's name with .odds, if that is free.
         evaluate: Print held-out figures, as --report and --by do, by refitting the model in each fold.
         folds: Folds for that: 5, or 1 on a large table. 1 holds out a fifth of the rows.
+        scheduler: Fit on this Dask cluster, whose workers can read the same Parquet files.
     """
     output = output or _default_output(data)
-    check_outputs([output, report], [data])
+    check_outputs([output, report], find_files(data) if is_several(data) else [data])
     if folds is not None:
         check_number("--folds", folds, 1, whole=True)
     evaluate = bool(evaluate or report or roles.by or folds is not None)
     if costs.by_row and not evaluate:
         raise InputError("a model cannot keep --per or cost columns; give them to predict, or add --report")
-    with open_table(data, reading, [roles.target or ""]) as file:
+    with open_source(data, reading, roles.target or "", scheduler, evaluate) as file:
         chosen = choices.found_in(file)
-        rows = Labelled(file, roles, chosen["categorical"])
-    features, policy = choose_features(rows, chosen), costs.policy_for(rows)
-    rows.check_class_sizes()
-    if not json:
-        console.say(console.facts(rows.summary() | features.summary()))
-    model = _with_decisions(_fitted(rows, features.frame, fitting), costs, policy)
+        rows = labelled_rows(file, roles, chosen["categorical"])
+        features, policy = choose_features(rows, chosen), costs.policy_for(rows)
+        rows.check_class_sizes()
+        if not json:
+            console.say(console.facts(rows.summary() | features.summary()))
+        model = _with_decisions(_fitted(rows, features, fitting), costs, policy)
     model.save(output)
     fitted, told = about_model(model)
     if not json:
@@ -120,20 +124,25 @@ def fit(
 
 
 def _default_output(data: Path) -> Path:
-    path = Path("model.odds" if str(data) == "-" else Path(data.name.removesuffix(".gz")).stem + ".odds")
+    unnamed = str(data) == "-" or is_several(data)
+    path = Path("model.odds" if unnamed else Path(data.name.removesuffix(".gz")).stem + ".odds")
     if path.exists():
         raise InputError(f"{path} exists; give -o {path} to replace it, or another name")
     return path
 
 
-def _fitted(rows: Labelled, features: pl.DataFrame, fitting: Fitting) -> Model:
+def _fitted(rows: Labelled, features: Features, fitting: Fitting) -> Model:
     """It learns the labels' codes, so that the positive class is the last whatever its name."""
     prevalence = fitting.prevalence and read_prevalence(fitting.prevalence, rows.classes)
-    extras = rows.weights, rows.groups, rows.time
+    if isinstance(rows, StreamedRows):
+        arguments, mark = rows.arguments(features), None
+    else:
+        arguments = features.frame, rows.codes, rows.weights, rows.groups, rows.time
+        mark = fingerprint(features.frame, rows.codes)
     with console.progress("Fitting") as advance:
         estimator = fitting.estimator(prevalence=prevalence)
-        estimator.fit(features, rows.codes, *extras, progress=lambda event: advance(event.done, 1))
-    source = replace(rows.typist.source(rows.target), fingerprint=fingerprint(features, rows.codes))
+        estimator.fit(*arguments, progress=lambda event: advance(event.done, 1))
+    source = replace(rows.typist.source(rows.target), fingerprint=mark)
     return replace(estimator.model_, classes=rows.classes, source=source)
 
 

@@ -28,9 +28,7 @@ class Labelled:
         self, file: TableFile, roles: Roles, as_written: Collection[str] = (), classes: Array | None = None
     ) -> None:
         """`classes` are a model's. Without them, they are the labels found."""
-        if roles.target is None:
-            raise InputError(f"name the outcome's column with --target; {file.name} has {listed(file.names)}")
-        self.file, self.target = file, file.column(roles.target)
+        self.file, self.target = file, self.find_target(file, roles)
         self.group, self.order, self.weight = (
             name and file.column(name) for name in (roles.group, roles.time, roles.weight)
         )
@@ -40,7 +38,7 @@ class Labelled:
         self.typist = Typist(file, {self.target, *as_written, *self.subgroups, *filter(None, [self.group])})
         warn_of_skipped(file)
         cells = self.typist.cells[self.target]
-        self.classes = _find_classes(cells, roles.positive) if classes is None else classes
+        self.classes = find_classes(cells, roles.positive) if classes is None else classes
         codes = match_labels(cells, self.classes.tolist())
         self._has_label = codes.is_not_null()
         self.codes = self.kept(codes).to_numpy()
@@ -50,6 +48,12 @@ class Labelled:
                 f"left out {codes.null_count():,} of {len(codes):,} rows for having no {self.target!r}, "
                 f"first row {first:,}"
             )
+
+    @staticmethod
+    def find_target(file: TableFile, roles: Roles) -> str:
+        if roles.target is None:
+            raise InputError(f"name the outcome's column with --target; {file.name} has {listed(file.names)}")
+        return file.column(roles.target)
 
     def kept(self, values: Any) -> Any:
         """A column or frame without the rows that have no label."""
@@ -134,7 +138,7 @@ class Labelled:
         return {
             "file": self.file.name,
             "form": self.file.form,
-            "rows": len(self.codes),
+            "rows": int(self.counts.sum()),
             "notes": [*self.file.notes, *self.typist.notes],
             "target": self.target,
             "classes": self.classes,
@@ -144,7 +148,7 @@ class Labelled:
 
     def summary(self) -> dict[str, str | list[str]]:
         """How the file was read, for people."""
-        account, rows = self.account(), len(self.codes)
+        account, rows = self.account(), self.counts.sum()
         size = f"{rows:,} rows and {len(self.file.names):,} columns"
         mark = " and decimal commas" * (self.typist.habits.decimal == "comma")
         orders = [
@@ -193,7 +197,7 @@ def as_probability(values: Floats, kind: str) -> Floats:
     return odds.to_probability(checked) if checked.ndim == 1 else odds.softmax(checked)
 
 
-def _find_classes(cells: pl.Series, positive: str | None) -> Array:
+def find_classes(cells: pl.Series, positive: str | None) -> Array:
     found = read_labels(cells).drop_nulls().unique().sort().to_list()
     if len(found) < 2:
         held = f"only {listed(found)}" if found else "no labels"

@@ -15,6 +15,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from oddsmith.decision.policy import Policy
 from oddsmith.drift.report import DriftReport
 from oddsmith.errors import InputError
+from oddsmith.estimators.intake import by_partition
 from oddsmith.export import to_onnx
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.model.explanation import Explanation
@@ -34,14 +35,17 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
     random_state: Any
     time_limit: float | None
 
+    @by_partition
     def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """(rows, classes) probabilities, with the columns in the order of `classes_`."""
         return self._model.predict_proba(X, offset, self.n_jobs)
 
+    @by_partition
     def predict_log_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
 
+    @by_partition
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Array:
         """Labels: the positive class where p ≥ threshold, or among more classes the likeliest."""
         return self._model.classify(self.predict_proba(X, offset))

@@ -12,16 +12,16 @@ from oddsmith.calibration.fitting import METHODS
 from oddsmith.calibration.record import Calibration
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import BoostedClassifier
+from oddsmith.estimators.intake import by_partition, open_shop, take_in
 from oddsmith.inputs import Floats, check_choice, check_number
 from oddsmith.model.link import to_probabilities
 from oddsmith.model.model import Model
 from oddsmith.runtime.threads import Pool, thread_count
 from oddsmith.shift.prevalence import as_shares, prevalence_update
-from oddsmith.training.calibrated import fit_calibrated, with_copies_together
+from oddsmith.training.calibrated import fit_calibrated
 from oddsmith.training.constraints import Constraints
-from oddsmith.training.examples import class_factors, gather, with_validation
+from oddsmith.training.examples import class_factors
 from oddsmith.training.recipe import EFFORTS, choose_recipe
-from oddsmith.training.workshop import Workshop
 
 
 class CalibratedBoostingClassifier(BoostedClassifier):
@@ -77,17 +77,16 @@ class CalibratedBoostingClassifier(BoostedClassifier):
         check_choice("effort", self.effort, EFFORTS)
         check_choice("calibration", self.calibration, METHODS)
         watch, seed = Watch(self.time_limit, progress), self._seed()
-        examples = with_validation(gather(X, y, sample_weight, groups, time, offset), validation)
-        examples = with_copies_together(examples)
+        examples = take_in(X, y, sample_weight, groups, time, offset, validation, self.n_jobs)
+        examples = examples.with_copies_together()
         classes = len(examples.classes)
         self._check_threshold(classes)
-        prevalence = (
-            examples.shares if self.prevalence is None else as_shares(self.prevalence, "prevalence", classes)
-        )
+        own = examples.held_out_shares  # those rows set the intercept
+        prevalence = own if self.prevalence is None else as_shares(self.prevalence, "prevalence", classes)
         constraints = Constraints.of(examples.schema, classes, self.monotonic_cst, self.interaction_cst)
         recipe = choose_recipe(examples, self.effort, seed)
         with Pool(thread_count(self.n_jobs)) as pool:
-            shop = Workshop(
+            shop = open_shop(
                 examples, class_factors(self.class_weight, examples), constraints, recipe.plan, pool
             )
             outcome = fit_calibrated(shop, recipe, self._method, seed, watch)
@@ -100,16 +99,18 @@ class CalibratedBoostingClassifier(BoostedClassifier):
             self._history("calibrated", len(outcome.curve["round"]), outcome.curve),
             needs_offset=offset is not None,
             calibration=outcome.calibration,
-            updates=() if self.prevalence is None else (prevalence_update(examples.shares, prevalence),),
+            updates=() if self.prevalence is None else (prevalence_update(own, prevalence),),
             threshold=self.threshold,
         )
-        self._profile(examples, (outcome.tested, outcome.scores))
+        self._profile(outcome.examples, (outcome.tested, outcome.scores))
         return self
 
+    @by_partition
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The calibrated log odds; among more classes, logits."""
         return self._model.decision_function(X, offset, self.n_jobs)
 
+    @by_partition
     def uncalibrated_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The probabilities that the trees' scores would give as they are."""
         return to_probabilities(self._model.scores(X, offset, self.n_jobs))

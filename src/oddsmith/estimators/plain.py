@@ -13,14 +13,14 @@ from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.stopping import Progress, Watch
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import BoostedClassifier
+from oddsmith.estimators.intake import by_partition, open_shop, take_in
 from oddsmith.inputs import Array, Floats, check_choice, check_number
 from oddsmith.model.link import to_probabilities
 from oddsmith.model.model import Model
 from oddsmith.runtime.threads import Pool, thread_count
 from oddsmith.training.constraints import Constraints
-from oddsmith.training.examples import Examples, class_factors, gather, with_validation
+from oddsmith.training.examples import Material, class_factors
 from oddsmith.training.plain import EarlyStop, fit_plain
-from oddsmith.training.workshop import Workshop
 
 
 class GradientBoostingClassifier(BoostedClassifier):
@@ -99,7 +99,7 @@ class GradientBoostingClassifier(BoostedClassifier):
         self._check_common(y, progress)
         self._check_options()
         watch, earlier = Watch(self.time_limit, progress), self._earlier_model(offset)
-        examples = with_validation(gather(X, y, sample_weight, groups, time, offset, earlier), validation)
+        examples = take_in(X, y, sample_weight, groups, time, offset, validation, self.n_jobs, earlier)
         constraints = Constraints.of(
             examples.schema, len(examples.classes), self.monotonic_cst, self.interaction_cst
         )
@@ -110,7 +110,7 @@ class GradientBoostingClassifier(BoostedClassifier):
             else None
         )
         with Pool(thread_count(self.n_jobs)) as pool:
-            shop = Workshop(
+            shop = open_shop(
                 examples, factors, constraints, Plan(), pool, earlier and earlier.ensemble.binning
             )
             ensemble, curve = fit_plain(shop, settings, self.n_estimators, stop, watch, earlier)
@@ -123,9 +123,10 @@ class GradientBoostingClassifier(BoostedClassifier):
             against_rest=examples.outputs > 1 and settings.loss != SOFTMAX,
             needs_offset=offset is not None,
         )
-        self._profile(examples)
+        self._profile(examples.sample())
         return self
 
+    @by_partition
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The scores: log odds (logits, among more classes), or half of them for the exponential loss."""
         model = self._model
@@ -172,7 +173,7 @@ class GradientBoostingClassifier(BoostedClassifier):
         if self.sampling == "gradient" and self.subsample == 1:
             raise InputError('sampling="gradient" does nothing while subsample=1; try subsample=0.3')
 
-    def _settings(self, examples: Examples) -> Settings:
+    def _settings(self, examples: Material) -> Settings:
         softmax = examples.outputs > 1 and self.multiclass == "multinomial"
         if softmax and self.loss == "exponential":
             raise InputError('loss="exponential" serves two classes at a time; add multiclass="ovr"')

@@ -24,7 +24,7 @@ FEW_ROWS = 4  # up to here, walking each row beats routing a whole block
 _CODES_A_CHUNK = 2 << 20
 _STEPS_A_CHUNK = 4_000_000_000  # rows times splits: about 30 ms, so that Ctrl-C is noticed
 _STEPS_A_THREAD = 50_000_000
-_REFERENCE_ROWS = 4096
+REFERENCE_ROWS = 4096
 
 
 @stored("ensemble")
@@ -55,7 +55,7 @@ class Ensemble:
         """Put a fitted ensemble together, measuring on some training rows how its splits divide them."""
         binning, forest = without_spare_edges(binning, forest)
         draft = cls(binning, forest, start, np.zeros_like(forest.gains))
-        rows = spread_rows(table.rows, _REFERENCE_ROWS)
+        rows = spread_rows(table.rows, REFERENCE_ROWS)
         sample = table.take(rows)
         sample_weights = np.ones(sample.rows) if weights is None else np.array(weights[rows])
         leaf_weights = np.full(len(forest.splits) + len(forest), 0.05)  # no leaf is truly empty

@@ -49,20 +49,25 @@ class Column:
     def describing(cls, name: str, raw: RawColumn) -> Self:
         raw = by_content(raw, name)
         if isinstance(raw, Levels):
-            found = {level_name(raw.values[k]) if k >= 0 else None for k in raw.in_use()}
-            if len(found) > max(_ID_SHARE * len(raw.ids), _FEWEST_IDS):
-                return cls(name, CATEGORY, has_missing=True, identifier=True)
-            return cls(name, CATEGORY, 0, tuple(sorted(n for n in found if n is not None)), None in found)
-        if isinstance(raw, Dates):
-            days = raw.values[~np.isnat(raw.values)].astype("datetime64[D]").astype(np.int64)
-            return cls(name, DATE, int(np.median(days)) if len(days) else 0)
-        values = raw.values if raw.missing is None else raw.values[~raw.missing]
-        if (
-            values.dtype.kind in "iu"
-            and max(int(values.max(initial=0)), -int(values.min(initial=0))) > _EXACT_IN_FLOAT
-        ):
-            return cls(name, NUMBER, int(np.median(values)))
-        return cls(name)
+            return cls.of_levels(name, level_names(raw), len(raw.ids))
+        if not needs_origin(raw):
+            return cls(name)
+        kind = DATE if isinstance(raw, Dates) else NUMBER
+        return cls.centred(name, kind, *np.unique(anchors_of(raw), return_counts=True))
+
+    @classmethod
+    def centred(cls, name: str, kind: str, distinct: Array, counts: Array) -> Self:
+        """From the `anchors_of` a column. Among numbers a common stand-in, such as 0, counts once."""
+        if kind == NUMBER or not len(distinct):
+            return cls(name, kind, int(distinct[len(distinct) // 2]) if len(distinct) else 0)
+        middle = np.searchsorted(np.cumsum(counts), [(counts.sum() - 1) // 2, counts.sum() // 2], "right")
+        return cls(name, kind, int(distinct[middle].mean()))
+
+    @classmethod
+    def of_levels(cls, name: str, found: set[str | None], rows: int) -> Self:
+        if len(found) > max(_ID_SHARE * rows, _FEWEST_IDS):
+            return cls(name, CATEGORY, has_missing=True, identifier=True)
+        return cls(name, CATEGORY, 0, tuple(sorted(n for n in found if n is not None)), None in found)
 
     def read(self, raw: RawColumn) -> Array:
         """Floats, with dates in nanoseconds from the origin; or ids: -1 if missing, past the end if new."""
@@ -105,6 +110,24 @@ class Column:
         days = moments.astype("datetime64[D]")
         within_day = (moments - days) / np.timedelta64(1, "ns")
         return (days.astype(np.int64) - float(self.origin)) * 86_400e9 + within_day
+
+
+def level_names(levels: Levels) -> set[str | None]:
+    return {level_name(levels.values[k]) if k >= 0 else None for k in levels.in_use()}
+
+
+def needs_origin(raw: Numbers | Dates) -> bool:
+    if raw.values.dtype.kind not in "iu":
+        return isinstance(raw, Dates)
+    values = anchors_of(raw)
+    return max(int(values.max(initial=0)), -int(values.min(initial=0))) > _EXACT_IN_FLOAT
+
+
+def anchors_of(raw: Numbers | Dates) -> Array:
+    """What an origin is chosen from: the days of dates, or the numbers that are present."""
+    if isinstance(raw, Dates):
+        return raw.values[~np.isnat(raw.values)].astype("datetime64[D]").astype(np.int64)
+    return raw.values if raw.missing is None else raw.values[~raw.missing]
 
 
 @dataclass(frozen=True)
@@ -163,11 +186,7 @@ class Schema:
     @classmethod
     def of(cls, frame: Frame) -> tuple[Self, Table]:
         """Type a training table, and read it."""
-        if not 0 < len(frame.names) <= MOST_COLUMNS:
-            raise InputError(
-                f"X has {len(frame.names)} feature(s) (shape=({frame.rows}, {len(frame.names)})) while a "
-                f"minimum of 1 is required. The most is {MOST_COLUMNS:,}"
-            )
+        check_width(frame)
         if frame.matrix is not None:
             return cls(tuple(map(Column, frame.names)), frame.named), Table(frame.rows, frame.matrix)
         columns, arrays = [], []
@@ -204,3 +223,11 @@ class Schema:
             )
             raise InputError(f"X has no column {listed(absent)}, which the model was fitted on; {cure}")
         return [position[name] for name in self.names]
+
+
+def check_width(frame: Frame) -> None:
+    if not 0 < len(frame.names) <= MOST_COLUMNS:
+        raise InputError(
+            f"X has {len(frame.names)} feature(s) (shape=({frame.rows}, {len(frame.names)})) while a "
+            f"minimum of 1 is required. The most is {MOST_COLUMNS:,}"
+        )

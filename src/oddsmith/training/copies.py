@@ -21,7 +21,7 @@ def group_copies(columns: Callable[[], Iterable[Array]], labels: Array) -> Array
 
     `columns` yields each column as numbers or codes. It is called again only if rows repeat.
     """
-    hashes = _hash_rows(columns(), len(labels))
+    hashes = hash_rows(columns(), len(labels))
     ordered, counts = np.sort(hashes), np.bincount(labels)
     if np.count_nonzero(ordered[1:] == ordered[:-1]) <= _LEAST_SHARE * counts[counts > 0].min():
         return None
@@ -38,7 +38,7 @@ def group_copies(columns: Callable[[], Iterable[Array]], labels: Array) -> Array
     return np.unique(np.where(copied[sets], first[sets], np.arange(len(labels))), return_inverse=True)[1]
 
 
-def _hash_rows(columns: Iterable[Array], rows: int) -> Array:
+def hash_rows(columns: Iterable[Array], rows: int) -> Array:
     hashes = np.zeros(rows, dtype=np.uint64)
     for column in columns:
         hashes ^= column.astype(np.float64, copy=False).view(np.uint64)

@@ -1,23 +1,85 @@
 """The arguments of `fit`, checked and lined up row by row."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oddsmith.bins.binner import Sampled
+from oddsmith.bins.categories import Tally
 from oddsmith.errors import InputError, listed, suggest
-from oddsmith.inputs import Array, Floats, as_vector, as_weights, check_number, encode_labels
+from oddsmith.inputs import NO_WEIGHT, Array, Floats, as_vector, check_number, encode_labels
 from oddsmith.model.model import Model, as_offset
 from oddsmith.splits import Fold, group_codes, time_ranks
 from oddsmith.table.frame import as_frame
 from oddsmith.table.schema import Schema, Table
+from oddsmith.training.copies import group_copies
+from oddsmith.training.weights import exact_sum, exact_totals, present_rows
 
 MOST_CLASSES = 1000
 
 
+class Material(ABC):
+    """Labelled rows, in memory or spread over partitions."""
+
+    schema: Schema
+    table: Sampled
+    classes: Array
+
+    @property
+    @abstractmethod
+    def counts(self) -> Array:
+        """The rows of each class."""
+
+    @property
+    @abstractmethod
+    def totals(self) -> Floats:
+        """The weight of each class, leaving out the user's validation rows."""
+
+    @property
+    @abstractmethod
+    def timed(self) -> bool: ...
+
+    @abstractmethod
+    def count_levels(self, wanted: list[tuple[int, ...]]) -> list[Tally]:
+        """The categories of each column or pair of columns."""
+
+    @abstractmethod
+    def with_copies_together(self) -> Self:
+        """Where the user names no groups or times, copies of a row become one group."""
+
+    @abstractmethod
+    def sample(self) -> "Examples":
+        """Rows in memory that stand for all."""
+
+    @abstractmethod
+    def around(self, rows: Array) -> tuple["Examples", Array]:
+        """Rows in memory from all over the table, these among them; and where these are."""
+
+    @property
+    def outputs(self) -> int:
+        return 1 if len(self.classes) == 2 else len(self.classes)
+
+    @property
+    def shares(self) -> Floats:
+        return self.totals / self.totals.sum()
+
+    @property
+    def held_out_shares(self) -> Floats:
+        """The classes' shares in the population that held-out rows stand for."""
+        return self.shares
+
+    @property
+    def recurring(self) -> list[int]:
+        """The columns that are not identifiers."""
+        return [k for k, column in enumerate(self.schema.columns) if not column.identifier]
+
+
 @dataclass(frozen=True)
-class Examples:
+class Examples(Material):
     schema: Schema
     table: Table
     classes: Array
@@ -29,13 +91,46 @@ class Examples:
     given_split: Fold | None = None  # where the user's own validation rows follow the training rows
 
     @property
-    def outputs(self) -> int:
-        return 1 if len(self.classes) == 2 else len(self.classes)
+    def counts(self) -> Array:
+        return np.bincount(self.labels, minlength=len(self.classes))
+
+    @cached_property
+    def totals(self) -> Floats:
+        return self._totals_of(self.given_split.train if self.given_split else slice(None))
 
     @property
-    def shares(self) -> Floats:
-        totals = np.bincount(self.labels, self.weights, len(self.classes))
+    def held_out_shares(self) -> Floats:
+        if self.given_split is None:
+            return self.shares
+        totals = self._totals_of(self.given_split.test)
+        totals[totals == 0] = 0.5  # a class that they lack is rare there, not impossible
         return totals / totals.sum()
+
+    @property
+    def timed(self) -> bool:
+        return self.time is not None
+
+    def count_levels(self, wanted: list[tuple[int, ...]]) -> list[Tally]:
+        return [Tally.of(self.table, columns) for columns in wanted]
+
+    def with_copies_together(self) -> Self:
+        if self.groups is not None or self.given_split or self.timed:
+            return self
+        table, kept = self.table, self.recurring
+        if table.sparse:  # two random projections tell rows apart as well as all the columns do
+            projections = table.matrix @ np.random.default_rng(0).random((len(self.schema.columns), 2))
+            table, kept = Table(table.rows, projections), [0, 1]
+        return replace(self, groups=group_copies(lambda: map(table.column, kept), self.labels))
+
+    def sample(self) -> Self:
+        return self
+
+    def around(self, rows: Array) -> tuple[Self, Array]:
+        return self, rows
+
+    def _totals_of(self, rows: Array | slice) -> Floats:
+        weights = None if self.weights is None else self.weights[rows]
+        return exact_totals(self.labels[rows], weights, len(self.classes)).astype(float)
 
 
 def gather(
@@ -51,17 +146,16 @@ def gather(
     frame = as_frame(X)
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None")
-    rows, weights = frame.rows, as_weights(sample_weight, frame.rows) if frame.rows else None
-    kept = np.flatnonzero(weights) if weights is not None and not weights.all() else slice(None)
+    rows, (kept, weights) = frame.rows, present_rows(sample_weight if frame.rows else None, frame.rows)
     y = as_vector(y, "y", rows)
-    if weights is not None and isinstance(kept, np.ndarray):
-        frame, weights = frame.take(kept), as_weights(weights[kept], len(kept))
+    if isinstance(kept, np.ndarray):
+        if not len(kept):
+            raise InputError(NO_WEIGHT)
+        frame = frame.take(kept)
+    if weights is not None:
+        weights = weights / float(exact_sum(weights) / len(weights)) if np.ptp(weights) else None
     schema, table = (like.schema, like.schema.read(frame)) if like else Schema.of(frame)
-    classes, labels = encode_labels(y[kept], classes=like.classes if like else None)
-    if len(classes) > MOST_CLASSES:
-        raise InputError(
-            f"y has {len(classes):,} classes, past the limit of {MOST_CLASSES:,}; is it a number or an id?"
-        )
+    classes, labels = encode_classes(y[kept], like.classes if like else None)
     offsets = as_offset(offset, rows, 1 if len(classes) == 2 else len(classes))
     return Examples(
         schema,
@@ -73,6 +167,15 @@ def gather(
         None if time is None else time_ranks(as_vector(time, "time", rows)[kept], table.rows),
         None if offsets is None else offsets[:, kept],
     )
+
+
+def encode_classes(y: Array, known: Array | None = None) -> tuple[Array, Array]:
+    classes, labels = encode_labels(y, classes=known)
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"y has {len(classes):,} classes, past the limit of {MOST_CLASSES:,}; is it a number or an id?"
+        )
+    return classes, labels
 
 
 def with_validation(examples: Examples, validation: Any) -> Examples:
@@ -102,7 +205,7 @@ def with_validation(examples: Examples, validation: Any) -> Examples:
     )
 
 
-def class_factors(class_weight: Any, examples: Examples) -> Floats:
+def class_factors(class_weight: Any, examples: Material) -> Floats:
     """What each class's weights are multiplied by. A dictionary goes by label, never by position."""
     classes = examples.classes.tolist()
     if isinstance(class_weight, str) and class_weight == "balanced":

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from oddsmith.boosting.booster import Booster, Problem
 from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.stopping import Progress, Watch
 from oddsmith.inputs import Floats
 from oddsmith.runtime.threads import Pool
-from oddsmith.splits import Fold
+from oddsmith.training.workshop import Shop
 from oddsmith.trees.forest import Forest
 
 _LEAST_ROUNDS = 8
@@ -35,14 +35,16 @@ class Fitted:
 
 
 def fit_member(
-    member: Member, problems: Sequence[Problem], folds: Sequence[Fold], pool: Pool, watch: Watch
+    shop: Shop, member: Member, problems: Sequence[Any], folds: Sequence[Any], watch: Watch
 ) -> Fitted:
     """Problems past the last fold have no held-out rows; they get as many rounds as the folds did."""
     share = len(folds) / len(problems)
-    fitted = _fit_folds(member, problems[: len(folds)], folds, pool, watch.part(0, share))
+    fitted = _fit_folds(shop, member, problems[: len(folds)], folds, watch.part(0, share))
     refits, rounds = problems[len(folds) :], len(fitted.losses) - 1
     for number, problem in enumerate(refits, len(folds)):
-        booster = Booster(problem, replace(member.settings, seed=member.settings.seed + number), pool)
+        booster = shop.booster(
+            problem, replace(member.settings, seed=member.settings.seed + number), shop.pool
+        )
         own = watch.part(number / len(problems), (number + 1) / len(problems))
         while booster.rounds < rounds:
             booster.advance(min(rounds - booster.rounds, booster.rounds_a_call))
@@ -54,12 +56,13 @@ def fit_member(
 
 
 def _fit_folds(
-    member: Member, problems: Sequence[Problem], folds: Sequence[Fold], pool: Pool, watch: Watch
+    shop: Shop, member: Member, problems: Sequence[Any], folds: Sequence[Any], watch: Watch
 ) -> Fitted:
     # Several folds each get a thread, which needs no meetings; a lone fold is shared by all threads.
+    pool = shop.pool
     across, within = (pool, Pool(1)) if 2 * len(folds) > pool.size and len(folds) > 1 else (Pool(1), pool)
     boosters = across.map(
-        lambda k: Booster(problems[k], replace(member.settings, seed=member.settings.seed + k), within),
+        lambda k: shop.booster(problems[k], replace(member.settings, seed=member.settings.seed + k), within),
         range(len(folds)),
     )
     sizes = [booster.held_out_weight for booster in boosters]
@@ -81,10 +84,7 @@ def _fit_folds(
                 *losses[-1].tolist(),
             )
         )
-    held_out = [
-        (booster.scores - problem.start.T)[fold.test]
-        for booster, problem, fold in zip(boosters, problems, folds, strict=True)
-    ]
+    held_out = [booster.added(fold.test) for booster, fold in zip(boosters, folds, strict=True)]
     return Fitted([booster.forest() for booster in boosters], np.concatenate(held_out), losses)
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.boosting.booster import Booster
+from oddsmith.boosting.ledger import Boosting
 from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.stopping import Progress, Watch, best_round
 from oddsmith.inputs import Array
 from oddsmith.model.ensemble import Ensemble
 from oddsmith.model.model import Model
-from oddsmith.splits import Fold, hold_out
-from oddsmith.training.workshop import Workshop
+from oddsmith.training.workshop import Shop
 from oddsmith.trees.rebin import rebin
 
 
@@ -23,7 +23,7 @@ class EarlyStop:
 
 
 def fit_plain(
-    shop: Workshop,
+    shop: Shop,
     settings: Settings,
     rounds: int,
     stop: EarlyStop | None,
@@ -31,10 +31,11 @@ def fit_plain(
     earlier: Model | None,
 ) -> tuple[Ensemble, dict[str, Array]]:
     """The ensemble and its learning curve. With `earlier`, its trees come first and count as rounds."""
-    fold = _choose_rows(shop, stop, settings.seed)
+    fold = shop.split(1, stop.held_out_share, settings.seed)[0] if stop else shop.everything
     start = earlier.ensemble.start if earlier else shop.start(settings.loss)
-    booster = Booster(shop.problem(fold, start, settings.seed), settings, shop.pool)
+    booster = shop.booster(shop.problem(fold, start, settings.seed), settings, shop.pool)
     if earlier:
+        assert isinstance(booster, Booster)  # a warm start has its rows in memory
         booster.resume(rebin(earlier.ensemble.forest, earlier.ensemble.binning.numbers, shop.binner.numbers))
     first = booster.rounds
     kept = _boost(booster, rounds, stop, watch, validated=len(fold.test) > 0)
@@ -52,15 +53,7 @@ def fit_plain(
     return shop.ensemble(forest, start), curve
 
 
-def _choose_rows(shop: Workshop, stop: EarlyStop | None, seed: int) -> Fold:
-    rows = shop.examples
-    if stop is None or rows.given_split:
-        return shop.everything
-    share = stop.held_out_share
-    return hold_out(rows.labels, share, groups=rows.groups, time=rows.time, seed=seed, classes=rows.classes)
-
-
-def _boost(booster: Booster, rounds: int, stop: EarlyStop | None, watch: Watch, validated: bool) -> int:
+def _boost(booster: Boosting, rounds: int, stop: EarlyStop | None, watch: Watch, validated: bool) -> int:
     """Boost up to `rounds` in all, and return how many are worth keeping."""
     first, since, best = booster.rounds, watch.spent(), 0
     while booster.rounds < rounds:

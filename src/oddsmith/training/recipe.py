@@ -17,7 +17,7 @@ from typing import NamedTuple
 from oddsmith.bins.categories import Plan
 from oddsmith.boosting.losses import LOGISTIC, SOFTMAX
 from oddsmith.boosting.settings import Settings
-from oddsmith.training.examples import Examples
+from oddsmith.training.examples import Material
 from oddsmith.training.folds import Member
 
 
@@ -50,12 +50,10 @@ class Recipe:
     keeps_folds: bool  # whether the fold models predict alongside those
 
 
-def choose_recipe(examples: Examples, effort: str, seed: int) -> Recipe:
+def choose_recipe(examples: Material, effort: str, seed: int) -> Recipe:
     rows, level = examples.table.rows, EFFORTS[effort]
     folds = 1 if rows > level.most_rows_for_folds else level.folds if rows <= 30_000 else level.folds * 2 // 3
-    keeps_folds = folds > 1 and not (
-        examples.time is not None
-    )  # in time order, no fold has seen the latest rows
+    keeps_folds = folds > 1 and not examples.timed  # in time order, no fold has seen the latest rows
     kinds = _kinds_of_tree(rows, examples.outputs > 1, level.rate)
     overrun = 1.3 if keeps_folds and len(level.members) > 1 else 1.1
     members = tuple(

@@ -1,6 +1,9 @@
 """Examples made ready for boosting: binned once, and then set out for any fold."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,25 +11,33 @@ from oddsmith import odds
 from oddsmith.bins.binner import Binner
 from oddsmith.bins.binning import Binning
 from oddsmith.bins.categories import Evidence, Plan, rated_classes
-from oddsmith.boosting.booster import Problem
+from oddsmith.boosting.booster import Booster, Problem
+from oddsmith.boosting.ledger import Boosting
 from oddsmith.boosting.losses import SOFTMAX, start_scores
+from oddsmith.boosting.settings import Settings
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.ensemble import Ensemble
 from oddsmith.runtime.chance import derive_all
 from oddsmith.runtime.threads import Pool
-from oddsmith.splits import Fold
+from oddsmith.splits import Fold, hold_out, make_folds
 from oddsmith.training.constraints import Constraints
-from oddsmith.training.examples import Examples
+from oddsmith.training.examples import Examples, Material
 from oddsmith.trees.forest import Forest
 from oddsmith.trees.layout import Features
 
-_BLOCKS = 16  # for class rates, see `bins.categories`
+RANDOM_BLOCKS, TIME_BLOCKS = 16, 64  # for class rates, see `bins.categories`
 
 
-class Workshop:
+class Shop(ABC):
+    """What a fit asks of its rows, wherever they lie.
+
+    Each kind of shop has its own folds and problems. A fold's `test` numbers the rows whose held-out scores
+    are wanted, and a problem is a dataclass with `features`.
+    """
+
     def __init__(
         self,
-        examples: Examples,
+        examples: Material,
         factors: Floats,
         constraints: Constraints,
         plan: Plan,
@@ -35,32 +46,85 @@ class Workshop:
     ) -> None:
         """`factors` are the class weights; `earlier`, the binning of a fit that is carried on."""
         self.examples, self.factors, self.pool = examples, factors, pool
-        self._rated = rated_classes(examples.labels)
-        self.binner = binner = Binner(examples.schema, examples.table, len(self._rated), plan, pool, earlier)
+        self._rated = rated_classes(examples.counts)
+        self.binner = binner = Binner(
+            examples.schema, examples.table, examples.count_levels, len(self._rated), plan, pool, earlier
+        )
         self.features = Features(binner.bins, binner.ordered, *constraints.by_feature(binner.sources))
         self.paired = np.array([len(columns) == 2 for columns in binner.sources])
 
-    @cached_property
-    def everything(self) -> Fold:
-        """All the training rows, holding out only what the user gave as validation."""
-        return self.examples.given_split or Fold(np.arange(self.examples.table.rows), np.arange(0))
+    @property
+    @abstractmethod
+    def everything(self) -> Any:
+        """The fold of all training rows, which holds out only what the user gave as validation."""
 
-    def problem(self, fold: Fold, start: Floats, seed: int) -> Problem:
-        examples, weights = self.examples, self._signed_weights(fold)
-        codes = self.binner.codes(self._evidence(fold, seed))
-        start = start[:, None] if examples.offset is None else start[:, None] + examples.offset
-        return Problem(codes, self.features, examples.labels, weights, start)
+    @abstractmethod
+    def split(self, count: int, share: float, seed: int) -> list[Any]:
+        """Up to `count` folds. If that is one, it holds out `share` of the rows."""
+
+    @abstractmethod
+    def problem(self, fold: Any, start: Floats, seed: int) -> Any: ...
+
+    @abstractmethod
+    def booster(self, problem: Any, settings: Settings, pool: Pool) -> Boosting: ...
+
+    @abstractmethod
+    def ensemble(self, forest: Forest, start: Floats) -> Ensemble: ...
 
     def start(self, loss: int) -> Floats:
         """The constant scores that, with any offset, predict the weighted base rates."""
-        examples, train = self.examples, slice(len(self.everything.train))
-        weights = None if examples.weights is None else examples.weights[train]
-        totals = np.maximum(np.bincount(examples.labels[train], weights, len(self.factors)), 1e-9)
-        start = wanted = start_scores(loss, totals * self.factors)
+        return start_scores(loss, np.maximum(self.examples.totals, 1e-9) * self.factors)
+
+
+class Workshop(Shop):
+    """For a table in memory."""
+
+    examples: Examples
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._coded = self.binner.code(self.examples.table, self.pool)
+
+    @cached_property
+    def everything(self) -> Fold:
+        return self.examples.given_split or Fold(np.arange(self.examples.table.rows), np.arange(0))
+
+    def split(self, count: int, share: float, seed: int) -> list[Fold]:
+        rows = self.examples
+        if rows.given_split:
+            return [rows.given_split]
+        return split_rows(
+            rows.labels, count, share, groups=rows.groups, time=rows.time, seed=seed, classes=rows.classes
+        )
+
+    def problem(self, fold: Fold, start: Floats, seed: int) -> Problem:
+        examples, signs, codes = self.examples, signs_of(fold, self.examples.table.rows), self._coded.codes
+        if self.binner.encoders:
+            codes = self.binner.complete(self._coded, self._evidence(signs, seed), self.pool)
+        start = start[:, None] if examples.offset is None else start[:, None] + examples.offset
+        weights = signed_weights(signs, examples.labels, examples.weights, self.factors)
+        return Problem(codes, self.features, examples.labels, weights, start)
+
+    def booster(self, problem: Problem, settings: Settings, pool: Pool) -> Booster:
+        return Booster(problem, settings, pool)
+
+    def ensemble(self, forest: Forest, start: Floats) -> Ensemble:
+        examples = self.examples
+        sums: Iterable[Floats] = ()
+        if self.binner.encoders:
+            evidence = self._evidence(signs_of(self.everything, examples.table.rows), 0)
+            sums = self.binner.sums(self._coded, evidence.as_one_block())
+        binning = self.binner.freeze(self._coded.missing, sums)
+        return Ensemble.of(binning, forest, start, examples.table, examples.weights)
+
+    def start(self, loss: int) -> Floats:
+        examples, wanted = self.examples, super().start(loss)
         if examples.offset is None:
-            return start
-        offset, weights = examples.offset[:, train], self._signed_weights(self.everything)[train]
-        start = start - offset.mean(axis=1)
+            return wanted
+        signs, train = signs_of(self.everything, examples.table.rows), slice(len(self.everything.train))
+        weights = signed_weights(signs, examples.labels, examples.weights, self.factors)[train]
+        offset = examples.offset[:, train]
+        start = wanted - offset.mean(axis=1)
         for _ in range(20):
             scores = start + offset.T
             p = odds.softmax(scores) if loss == SOFTMAX else odds.to_probability(scores)
@@ -68,32 +132,36 @@ class Workshop:
             start = start + wanted - (np.log(mean) if loss == SOFTMAX else odds.to_score(mean))
         return start
 
-    def ensemble(self, forest: Forest, start: Floats) -> Ensemble:
-        binning = self.binner.freeze(self._evidence(self.everything, 0))
-        return Ensemble.of(binning, forest, start, self.examples.table, self.examples.weights)
-
-    def _signed_weights(self, fold: Fold) -> Array:
-        weights = np.zeros(self.examples.table.rows, np.float32)
-        weights[fold.train], weights[fold.test] = 1, -1
-        if self.examples.weights is not None:
-            weights *= self.examples.weights
-        if (self.factors != 1).any():
-            weights *= self.factors[self.examples.labels]
-        return weights
-
-    def _evidence(self, fold: Fold, seed: int) -> Evidence | None:
+    def _evidence(self, signs: Array, seed: int) -> Evidence:
         examples, rows = self.examples, self.examples.table.rows
-        if not self.binner.has_categories:
-            return None
         if examples.time is not None:
             earlier = np.concatenate([[0], np.cumsum(np.bincount(examples.time))])[examples.time]
-            blocks = earlier * (4 * _BLOCKS) // rows
+            blocks = earlier * TIME_BLOCKS // rows
         else:
             blocks = random_blocks(seed, np.arange(rows) if examples.groups is None else examples.groups)
-        weights = np.zeros(rows)  # class weights steer the trees; a class rate is a count, and goes without
-        weights[fold.train] = 1 if examples.weights is None else examples.weights[fold.train]
-        return Evidence.of(examples.labels, self._rated, weights, blocks)
+        known = examples.labels, examples.weights, signs > 0
+        return Evidence.of(*known, self._rated, blocks, int(blocks.max()) + 1)
+
+
+def split_rows(labels: Array, count: int, share: float, **rules: Any) -> list[Fold]:
+    return [hold_out(labels, share, **rules)] if count == 1 else make_folds(labels, count, **rules)
+
+
+def signs_of(fold: Fold, rows: int) -> Array:
+    """1 for a row to train on, -1 for one held out, and 0 for one to ignore."""
+    signs = np.zeros(rows, np.int8)
+    signs[fold.train], signs[fold.test] = 1, -1
+    return signs
+
+
+def signed_weights(signs: Array, labels: Array, weights: Floats | None, factors: Floats) -> Array:
+    signed = signs.astype(np.float32)
+    if weights is not None:
+        signed *= weights
+    if (factors != 1).any():
+        signed *= factors[labels]
+    return signed
 
 
 def random_blocks(seed: int, units: Array) -> Array:
-    return (derive_all(seed, units) % _BLOCKS).astype(np.intp)
+    return (derive_all(seed, units) % RANDOM_BLOCKS).astype(np.intp)

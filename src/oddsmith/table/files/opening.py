@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -38,13 +38,18 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str] = ())
 def _open(name: str, path: Path, options: ReadOptions, expected: Collection[str]) -> TableFile:
     with path.open("rb") as file:
         start = file.read(8)
-    if start.startswith(b"PAR1\x15"):
+    if is_parquet(path):
         return ParquetFile(name, path, options)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return Workbook(name, path, options, expected)
     return DelimitedFile(
         name, TextBlocks(path, start.startswith(b"\x1f\x8b"), options.encoding), options, expected
     )
+
+
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(5) == b"PAR1\x15"
 
 
 def check_exists(path: Path) -> None:
@@ -81,16 +86,19 @@ class ParquetFile(TableFile):
         with self._checked():
             self._scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
             self.names = self._scan.collect_schema().names()
-            self._rows = self._scan.select(pl.len()).collect().item()
+            self.path, self.rows = path, self._scan.select(pl.len()).collect().item()
         if not 0 < len(self.names) <= MOST_COLUMNS:
             raise InputError(f"{name} has {len(self.names):,} columns; the limit is 1 to {MOST_COLUMNS:,}")
 
     def batches(self, numbers: PlainNumbers = NONE_PLAIN) -> Iterator[tuple[pl.DataFrame, float]]:
         step = BATCH_CELLS // len(self.names)
-        for start in range(0, self._rows or 1, step):
-            with self._checked():
-                batch = self._scan.slice(start, step).collect()
-            yield check_cell_lengths(batch), (start + batch.height) / (self._rows or 1)
+        for start in range(0, self.rows or 1, step):
+            batch = self.read(start, step, self.names)
+            yield batch, (start + batch.height) / (self.rows or 1)
+
+    def read(self, start: int, rows: int, columns: Sequence[str]) -> pl.DataFrame:
+        with self._checked():
+            return check_cell_lengths(self._scan.slice(start, rows).select(pl.col(list(columns))).collect())
 
     def whole(self, numbers: PlainNumbers = NONE_PLAIN) -> pl.DataFrame:
         with self._checked():

@@ -1,0 +1,116 @@
+"""One ensemble in training on partitions. Trees grow here; the rows stay with a crew of holders."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from oddsmith.boosting.booster import Problem
+from oddsmith.boosting.ledger import Boosting
+from oddsmith.boosting.settings import Settings
+from oddsmith.boosting.shard import GRADIENT_SIZES, choose_scale
+from oddsmith.boosting.team import aim_tree
+from oddsmith.distributed.holder import Holder
+from oddsmith.distributed.parts import Crew, Parts, WorkerLostError
+from oddsmith.distributed.scout import Scout
+from oddsmith.errors import DataLostError
+from oddsmith.inputs import Array, Floats
+from oddsmith.runtime.jit import kernel
+from oddsmith.trees import grow
+from oddsmith.trees.forest import Forest
+from oddsmith.trees.layout import Features, make_layout
+
+Result = TypeVar("Result")
+
+_MOST_LOSSES = 5  # of workers, with no step finished between
+
+_aim_tree, _choose_scale, _set_values, _step = map(
+    kernel, (aim_tree, choose_scale, grow.set_values, grow.step)
+)
+
+
+@dataclass(frozen=True)
+class SpreadProblem:
+    rows: Parts
+    starts: Array  # as in `SpreadTable`
+    set_out: Callable[[Any], tuple[int, Problem]]  # from an item of `rows` to its origin and its problem
+    features: Features
+    outputs: int
+
+
+class SpreadBooster(Boosting):
+    def __init__(self, problem: SpreadProblem, settings: Settings) -> None:
+        self._problem, self._loss = problem, settings.loss
+        self._layout, self._parts = make_layout(problem.features, np.zeros(0)), []
+        self._crew: Crew | None = None
+        self._report = np.zeros(0, np.int64)
+        weighed = self._surviving(lambda crew: crew.total("weigh"))
+        size = self._layout.features * int(problem.starts[-1])
+        super().__init__(self._layout, settings, problem.outputs, weighed, size)
+        self._scout = Scout(self._rules, self._layout)
+        self._note_losses(self._report[None])
+
+    def advance(self, rounds: int) -> None:
+        for _ in range(rounds):
+            parts, self._report = self._surviving(self._grow_round)
+            self._parts += parts
+            self.rounds += 1
+            self._note_losses(self._report[None])
+
+    def added(self, rows: Array) -> Floats:
+        return self._surviving(lambda crew: crew.total("added", rows))
+
+    def _surviving(self, step: Callable[[Crew], Result]) -> Result:
+        """Take a step. If a worker is lost, take it again with a new crew."""
+        for _ in range(_MOST_LOSSES):
+            try:
+                self._crew = self._crew or self._hire()
+                return step(self._crew)
+            except WorkerLostError:
+                self._crew = None
+        raise DataLostError(
+            f"workers were lost {_MOST_LOSSES} times in a row; if they run out of memory, add more of them"
+        )
+
+    def _hire(self) -> Crew:
+        """A crew whose scores are those of the trees so far."""
+        problem = self._problem
+        crew = problem.rows.hire(partial(Holder, problem.set_out, self._layout), np.diff(problem.starts))
+        report = crew.total("measure", self._loss, Forest.from_parts(self._parts).packed)
+        if len(self._report) and not np.array_equal(report, self._report):
+            raise DataLostError(
+                "a worker was lost, and its rows came out differently when Dask made them again; "
+                "write the table to files, and fit on those"
+            )
+        self._report = report
+        return crew
+
+    def _grow_round(self, crew: Crew) -> tuple[list[Any], Array]:
+        parts = [self._grow_tree(crew, output) for output in range(self.trees_a_round)]
+        return parts, crew.total("measure", self._loss, Forest.from_parts(parts).packed)
+
+    def _grow_tree(self, crew: Crew, output: int) -> tuple[Array, Array, Array, Array]:
+        outputs = np.zeros(self._outputs, np.int64)
+        count, scale, sure, *keys = _aim_tree(
+            outputs, self._task, self._report[None], self.rounds + 1, output
+        )
+        round_key, tree_key = map(np.uint64, keys)
+        root = crew.total("plant", np.array([self._task]), outputs[:count], scale, sure, round_key)
+        splits, gains = self._scout.grow(root, scale, tree_key, partial(crew.total, "expand"))
+        values = np.zeros((self._width, len(splits) + 1), np.float32)
+        if self._task["shared_trees"]:
+            values[:] = self._class_values(crew, round_key)
+        else:
+            _set_values(self._scout.grower, values[0])
+        return np.array([[len(splits), output, self._width]], np.int32), splits, gains, values.ravel()
+
+    def _class_values(self, crew: Crew, key: Any) -> list[list[float]]:
+        """A step for every class in each leaf of a shared tree."""
+        scales = np.array([_choose_scale(self._task, sizes) for sizes in self._report[GRADIENT_SIZES:]])
+        nodes, leaves = self._scout.leaf_parts()
+        sums = np.zeros((leaves.max() + 1, self._outputs), np.int64)
+        np.add.at(sums, leaves, crew.total("sum_nodes", np.array([self._task]), scales, key, nodes).T)
+        by_output = zip(sums.T.tolist(), scales[:, 0].tolist(), strict=True)
+        return [[_step(cell, self._rules, scale) for cell in cells] for cells, scale in by_output]

@@ -1,0 +1,96 @@
+"""Splits of a table in partitions: as in memory if it is small, or else by a cut in time or chance."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.bins.edges import spread_rows
+from oddsmith.distributed import examples as spread
+from oddsmith.distributed.examples import Piece, SpreadExamples
+from oddsmith.distributed.parts import Parts, order_statistics
+from oddsmith.errors import InputError, listed
+from oddsmith.inputs import Array, Floats
+from oddsmith.runtime.chance import derive_all
+from oddsmith.training.workshop import signs_of, split_rows
+
+MOST_TESTED = 200_000  # over all folds: the rows whose held-out scores come to the client
+
+
+class SpreadFold(NamedTuple):
+    signs: Parts  # see `signs_of`
+    test: Array  # the numbers of the held-out rows, or of a sample of them
+
+
+def split_spread(examples: SpreadExamples, count: int, share: float, seed: int) -> list[SpreadFold]:
+    table = examples.table
+    if table.rows > spread.FEW_ROWS:
+        return [_hold_out(examples, share if count == 1 else 1 / count, seed)]
+    labels, _, groups, time = examples.beside(slice(None))
+    folds = split_rows(labels, count, share, groups=groups, time=time, seed=seed, classes=examples.classes)
+    return [
+        SpreadFold(
+            examples.pieces.map(
+                lambda _, signs: signs, np.split(signs_of(fold, table.rows), table.starts[1:-1])
+            ),
+            fold.test[spread_rows(len(fold.test), MOST_TESTED // len(folds))],
+        )
+        for fold in folds
+    ]
+
+
+def _hold_out(examples: SpreadExamples, share: float, seed: int) -> SpreadFold:
+    """The latest rows, or those whose groups draw the highest numbers."""
+    pieces, rows = examples.pieces, examples.table.rows
+    keys = pieces.map(partial(_keys, seed))
+    cut = order_statistics(keys, [rows - math.ceil(share * rows)])[0]
+    signs = keys.map(lambda own: np.where(own < cut, np.int8(1), np.int8(-1)))
+    if examples.given >= {"groups", "time"}:
+        tested = pieces.map(partial(_tested_groups, seed), signs).combine(np.union1d)
+        signs = pieces.map(partial(_part_groups, tested), signs)
+    signs = signs.kept()
+    counts = pieces.map(partial(_count_classes, len(examples.classes)), signs).combine(np.add)
+    _check(examples, counts)
+    chance = min(1, MOST_TESTED / counts[0].sum())
+    return SpreadFold(signs, np.concatenate(pieces.map(partial(_draw_tested, chance), signs).gather()))
+
+
+def _keys(seed: int, piece: Piece) -> Floats:
+    return derive_all(seed, piece.units).astype(float) if piece.time is None else piece.time
+
+
+def _tested_groups(seed: int, piece: Piece, signs: Array) -> Array:
+    """Half of the groups that have late rows. The others keep their early rows instead."""
+    late = np.unique(piece.units[signs < 0])
+    return late[derive_all(seed, late) >> 63 == 1]
+
+
+def _part_groups(tested: Array, piece: Piece, signs: Array) -> Array:
+    return signs * (np.isin(piece.units, tested) == (signs < 0))
+
+
+def _count_classes(classes: int, piece: Piece, signs: Array) -> Array:
+    """Each class's held-out rows, and then its training rows."""
+    return np.array([np.bincount(piece.labels[signs == sign], minlength=classes) for sign in (-1, 1)])
+
+
+def _check(examples: SpreadExamples, counts: Array) -> None:
+    tested, trained = counts > 0
+    if not trained.all() or tested.sum() < 2:
+        lacking = listed(examples.classes[~tested if trained.all() else ~trained])
+        cure = (
+            "spread over more times"
+            if examples.timed
+            else "in more groups"
+            if "groups" in examples.given
+            else ""
+        )
+        raise InputError(
+            f"class {lacking} has too few rows to both fit and test on; give it more {cure}".strip()
+        )
+
+
+def _draw_tested(chance: float, piece: Piece, signs: Array) -> Array:
+    rows = piece.origin + np.flatnonzero(signs < 0)
+    return rows[derive_all(derive_all(0, rows), 0) <= chance * 2.0**64]
