@@ -66,6 +66,9 @@ VARIANTS = {
     "padded title": lambda f: "Ward report,,,,\n,,,,\n" + written(f),
     "separator line": lambda f: "sep=;\n" + written(f, ";"),
     "units": lambda f: with_line(written(f), 1, "years,EUR,,,"),
+    "dashes": lambda f: with_line(written(f), 1, "-,,-,,"),
+    "ctrl-z": lambda f: written(f) + "\x1a",
+    "joined": lambda f: b"".join(written(part).encode("utf-8-sig") for part in (f[:30], f[30:])),
     "blank line": lambda f: with_line(written(f), 30, "  "),
     "blank row": lambda f: with_line(written(f), 30, ",,,,") + ",,,,\n\n",
     "second header": lambda f: with_line(written(f), 30, "Ward two\n" + ",".join(f.columns)),
@@ -85,6 +88,15 @@ def test_the_account_tells_what_was_skipped(read, clean):
     read(("Ward report\n" + written(clean, ";") + "Total;5;;;\n").encode("cp1252"))
     for part in ("Windows-1252", "semicolons", "'Ward report'", "totals in line 63"):
         assert part in read.said
+
+
+def test_a_category_called_total_is_no_row_of_totals(read):
+    assert read("loss,paid\n" + "partial,1\ntotal,9\n" * 5).height == 10
+
+
+@pytest.mark.parametrize("expected", ["", "last"])
+def test_a_cell_that_is_no_name_does_not_make_a_header(read, expected):
+    assert read("a,b,c\n1,2,first\n3,,last\n5,6,first\n", [expected]).columns == ["a", "b", "c"]
 
 
 def test_no_header_loses_no_row(read, clean):
@@ -216,6 +228,15 @@ def test_a_workbook_is_read_to_the_last_digit(read, clean, tmp_path):
     assert read(path, sheet="codes")["id"].to_list() == ["007", "008"]
     with pytest.raises(InputError, match="did you mean 'Visits'"):
         read(path, sheet="Visit")
+
+
+def test_the_sheet_with_the_data_is_found(read, clean, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Cover").write("A1", "Ward report")
+        pl.DataFrame({"code": [1, 2], "meaning": ["a", "b"]}).write_excel(book, "Key")
+        clean.write_excel(book, "Visits")
+    assert read(path).columns == ["code", "meaning"]
+    assert read(path, ["died"]).columns == clean.columns
 
 
 def test_a_workbook_that_unpacks_too_far_is_refused(read, tmp_path, monkeypatch):

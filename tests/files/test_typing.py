@@ -34,7 +34,10 @@ def table(cells, separator="\t"):
         (["0,125", "1,250"], [0.125, 1.25]),
         (["1 234,5", "1'000"], [1234.5, 1000]),
         (["12,34,567.5", "2"], [1234567.5, 2]),
-        (["$5.25", "($3.50)", "−2", "4 €"], [5.25, -3.5, -2, 4]),
+        (["$5.25", "($3.50)", "−2", "4 USD"], [5.25, -3.5, -2, 4]),
+        (["1,234.5-", "2"], [-1234.5, 2]),
+        (["70kg", "81.5 kg"], [70, 81.5]),
+        (["7%", "0.5", "0"], [0.07, 0.5, 0]),
         (["7%", "12.5 %"], [0.07, 0.125]),
         (["70 kg", "81.5 kg"], [70, 81.5]),
         (["1e-50", "-inf", "?", "NA", " ", "-", "3"], [1e-50, -np.inf, None, None, None, None, 3]),
@@ -55,6 +58,18 @@ def test_an_ambiguous_mark_is_settled_by_the_file_or_the_user(read):
     assert read("x;z\n1.234;0.5\n12;1\n")["x"][0] == 1.234
 
 
+def test_one_slip_does_not_turn_a_column_s_points_into_thousands_marks(read):
+    with pytest.raises(InputError, match=r"'1\.234' in column 'x' could be"):
+        read(table(["1.234"] * 50 + ['"1,5"'], ","))
+    assert read(table(["1.234", '"1,5"'], ","))["x"].to_list() == [1234, 1.5]
+
+
+@pytest.mark.parametrize("cells", [["$7", "7 €"], ["7%", "12"]])
+def test_mixed_measures_are_refused(read, cells):
+    with pytest.raises(InputError, match="column 'x' mixes measures"):
+        read(table(cells))
+
+
 def test_a_thousands_point_far_down_is_not_a_decimal_one(read):
     assert read(table(["0,5"] * 2000 + ["1.234"], ";"))["x"][-1] == 1234
 
@@ -70,6 +85,7 @@ def test_a_stray_word_never_makes_categories(read, before):
 def test_words_that_are_categories_stay_so(read):
     assert set(read(table(["0", "1", "2", "3+"] * 9))["x"]) == {"0", "1", "2", "3+"}
     assert "mixes numbers with '3+'" in read.said
+    assert "V45.8" in read(table([*MEASURED, "V45.8", "E849"] * 2))["x"]
     assert read(table(["01234", "90210"]))["x"].to_list() == ["01234", "90210"]
 
 
@@ -84,9 +100,19 @@ def test_a_column_is_tidied_as_a_single_word_is(text):
 
 
 @given(
-    st.datetimes(dt.datetime(1970, 1, 1), dt.datetime(2060, 1, 1)),
+    st.datetimes(dt.datetime(1970, 1, 1), dt.datetime(2029, 1, 1)),
     st.sampled_from(
-        ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%y", "%d %b %Y", "%d-%b-%y", "%A, %B %d, %Y", "%Y%m%d"]
+        [
+            "%Y-%m-%d",
+            "%Y/%m/%d",
+            "%d.%m.%Y",
+            "%d/%m/%y",
+            "%d %b %Y",
+            "%d-%b-%y",
+            "%A, %B %d, %Y",
+            "%Y%m%d",
+            "%d%b%Y",
+        ]
     ),
     st.sampled_from(["", " %H:%M", "T%H:%M:%S.%f", " %I:%M:%S %p", "T%H:%M:%S+0530", " %H:%M:%S-08:00"]),
 )
@@ -100,16 +126,25 @@ def test_spellings_of_dates_agree_with_the_standard_library(moment, day, time):
 def test_day_and_month_are_never_guessed(read):
     with pytest.raises(InputError, match="'01/02/2024' in column 'x' could have the day or the month first"):
         read(table(["01/02/2024", "03/04/2024"]))
+    with pytest.raises(InputError, match="'01/02/2024' in column 'x' could have"):
+        read(table([f"2024-01-{day}" for day in range(10, 30)] + ["01/02/2024"]))
     assert read(table(["01/02/2024"]), dates="month-first")["x"][0] == dt.datetime(2024, 1, 2)
     assert read(table(["01/02/2024", "13/02/2024"]))["x"][0] == dt.datetime(2024, 2, 1)
     with pytest.raises(InputError, match="mixes day-first and month-first"):
         read(table(["13/02/2024", "02/13/2024", "01/02/2024"]))
 
 
+def test_two_digit_years(read):
+    assert read(table(["13/02/55", "13/02/29"]))["x"].dt.year().to_list() == [1955, 2029]
+    assert "two-digit years" in read.said
+    with pytest.raises(InputError, match="seem to begin with the year"):
+        read(table([f"24/01/{day:02d}" for day in range(1, 32)]))
+
+
 @pytest.fixture
 def conform(save):
-    def conform(content, kinds, source=None, categories=None):
-        with open_table(save(content, "new.csv"), ReadOptions(), kinds) as file:
+    def conform(content, kinds, source=None, categories=None, **options):
+        with open_table(save(content, "new.csv"), ReadOptions(**options), kinds) as file:
             conformer = Conformer(file, kinds, categories or {}, source or Source())
             frame = pl.concat(conformer.typed(batch) for batch, _ in file.batches(conformer.plain_numbers()))
             conformer.finish()
@@ -134,6 +169,24 @@ def test_dates_that_turn_part_way_are_refused(read, conform, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)
     with pytest.raises(InputError, match="--dates month-first"):
         conform(table(["01/02/2024"] * 50 + ["02/13/2024"]), {"x": "date"}, read.source)
+
+
+def test_a_decimal_mark_that_turns_part_way_is_refused(conform, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)
+    with pytest.raises(InputError, match="--decimal comma"):
+        conform(table(['"1,234"'] * 50 + ['"1,5"'] * 50, ","), {"x": "number"})
+
+
+def test_a_spreadsheet_s_day_numbers_are_dates_on_request(read, conform):
+    serials, moments = table(["45123", "45123.25", "2023-07-17"]), [(16, 0), (16, 6), (17, 0)]
+    expected = [dt.datetime(2023, 7, day, hour) for day, hour in moments]
+    assert read(serials, serial_dates=["X"])["x"].to_list() == expected
+    assert conform(serials, {"x": "date"}, read.source)["x"].to_list() == expected
+    assert conform(serials, {"x": "date"}, serial_dates=["x"])["x"].to_list() == expected
+    with pytest.raises(InputError, match=r"'45123' in row 1 .*--serial-dates"):
+        conform(serials, {"x": "date"})
+    with pytest.raises(InputError, match="fit again with --serial-dates"):
+        conform(table(["2023-07-17"]), {"x": "number"})
 
 
 def test_categories_take_the_spelling_of_the_training_data(conform):
@@ -187,6 +240,8 @@ def test_labels():
         (["No", "Yes"], "Yes"),
         (["died", "survived"], "died"),
         (["fire", "not fire"], "fire"),
+        (["cancer", "normal"], "cancer"),
+        (["Charged Off", "Fully Paid"], "Charged Off"),
         (["a", "b"], "b"),
     ],
 )
@@ -194,9 +249,15 @@ def test_the_event_is_guessed_from_its_wording(classes, event):
     assert guess_positive(classes) == event
 
 
+def test_a_score_s_name_tells_its_class():
+    for score, event in [("p_survived", "survived"), ("P(Died)", "died"), ("p_not_survived", "died")]:
+        assert guess_positive(["died", "survived"], score) == event
+
+
 def test_only_useless_columns_are_dropped():
     counting = range(100)
-    assert reason_to_drop(pl.Series("PatientID", counting)) == "an identifier"
+    for name in ("PatientID", "PolicyNumber", "case no."):
+        assert reason_to_drop(pl.Series(name, counting)) == "an identifier"
     assert reason_to_drop(pl.Series("note", [f"n{k}" for k in counting]))
     assert reason_to_drop(pl.Series("x", [3] * 100)) == "constant"
     assert not any(reason_to_drop(pl.Series(name, counting)) for name in ("dose", "paid", "uric_acid"))
@@ -214,7 +275,9 @@ def test_leaks_are_found_and_honest_columns_are_not(rate):
             "many": rng.integers(0, 3000, 5000).astype(str),
             "refund": np.where(y, rng.random(5000), np.nan),
             "closed_as": np.where(y, "loss", rng.choice(["open", "paid"], 5000)),
+            "flag": rng.random(5000) < np.where(y, 0.5, 0.01),
+            "cause": pl.Series(["fire", None]).gather((~y | (rng.random(5000) < 0.4)).astype(int)),
             "days": rng.normal(size=5000) - 9 * y,
         }
     )
-    assert set(find_leaks(features, y.astype(int))) == {"refund", "closed_as", "days"}
+    assert set(find_leaks(features, y.astype(int))) == {"refund", "closed_as", "cause", "days"}

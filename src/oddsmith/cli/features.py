@@ -12,6 +12,8 @@ from oddsmith.errors import InputError, listed, warn
 from oddsmith.table.files.cells import TableFile
 from oddsmith.table.files.screening import find_leaks, looks_like_groups, reason_to_drop
 
+_LEAKS_SHOWN = 5
+
 
 @Parameter(name="*", group=Group("Columns to learn from", sort_key=2))
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +45,7 @@ NO_CHOICES = Choices()
 class Features:
     frame: pl.DataFrame
     dropped: dict[str, str]  # with the reason
-    leaks: dict[str, float]  # with the AUC
+    leaks: dict[str, str]  # with the sign of it
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -91,11 +93,11 @@ def _typed(rows: Labelled, name: str, chosen: dict[str, list[str]]) -> pl.Series
 
 def _caution(features: Features, rows: Labelled, wanted: set[str]) -> None:
     if features.leaks:
-        names = sorted(features.leaks, key=features.leaks.__getitem__, reverse=True)
+        signs = [f"{name!r} ({sign})" for name, sign in features.leaks.items()]
+        more = f" and {len(signs) - _LEAKS_SHOWN} more" * (len(signs) > _LEAKS_SHOWN)
         warn(
-            f"possible leak: {listed(names)} alone {'gives' if len(names) == 1 else 'each give'} "
-            f"{rows.target!r} away (AUC {features.leaks[names[0]]:.3f}). Leave out with --drop whatever is "
-            "not known at the time of a prediction"
+            f"possible leak: {', '.join(signs[:_LEAKS_SHOWN])}{more} may give {rows.target!r} away. "
+            "Leave out with --drop whatever is not known at the time of a prediction"
         )
     for column in features.frame if rows.group is None else ():
         if column.name not in wanted and looks_like_groups(column):

@@ -32,7 +32,7 @@ class TextBlocks:
     def __iter__(self) -> Iterator[tuple[bytes, bool]]:
         """Each block, and whether it is the last."""
         pieces = self._utf8()
-        held = next(pieces, b"").removeprefix(codecs.BOM_UTF8)
+        held = next(pieces, b"")
         for piece in pieces:
             if end := _end_of_rows(held):
                 yield _with_line_feeds(held[:end]), False
@@ -48,8 +48,8 @@ class TextBlocks:
                 self.encoding = _encoding_of(piece)
             if self.encoding is not None:
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
-                try:
-                    piece = decoder.decode(piece).encode()
+                try:  # files that were joined end to end keep a byte-order mark each
+                    piece = decoder.decode(piece).replace("\ufeff", "").encode()
                 except UnicodeError:
                     raise InputError(f"the file is not all {self.encoding_name}; {_SAVE_AS_UTF8}") from None
             yield piece

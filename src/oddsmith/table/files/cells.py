@@ -1,7 +1,7 @@
 """What every kind of file offers: named columns of cells, in batches or all at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -87,6 +87,11 @@ class TableFile(ABC):
                     f"{len(self.names)}, or the row of the names with --header"
                 )
         return self.vocabulary.find(name, "column")
+
+    def columns(self, names: Sequence[str] | None) -> list[str]:
+        """The columns named by an option that may be repeated, or given a list with commas."""
+        lists = ([name] if self.vocabulary.get(name) else name.split(",") for name in names or ())
+        return list(dict.fromkeys(self.column(name) for parts in lists for name in parts))
 
 
 def check_cell_lengths(cells: pl.DataFrame) -> pl.DataFrame:

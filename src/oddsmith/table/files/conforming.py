@@ -1,7 +1,8 @@
 """Read a later file under the types that were fixed at fit, in whatever dialect it was saved."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from oddsmith.table.files.numbers import parse_truths
 from oddsmith.table.files.source import Source, Spelling
 from oddsmith.table.files.words import Vocabulary, as_text, tidy_cells
 
+_DATE = re.compile(r"\d+([-/.])\w+\1\d+")
 _YES_NO = {"yes": 1.0, "no": 0.0}
 
 
@@ -38,6 +40,9 @@ class Conformer:
         self.places = (
             _match_names(file, list(kinds)) if file.has_header else _match_order(file, list(kinds), source)
         )
+        self._serial = {name for name, place in self.places.items() if place in self._habits.serial}
+        if wrong := sorted(name for name in self._serial if kinds[name] != "date"):
+            raise InputError(f"{listed(wrong)} held no dates at fit; fit again with --serial-dates")
         self._notes = file.notes if file.has_header else []
         self._tallies: dict[str, _Tally] = {}
         self._rows_before = 0
@@ -62,17 +67,16 @@ class Conformer:
     def _column(self, cells: pl.Series) -> pl.Series:
         kind, dtype = self._kinds[cells.name], cells.dtype
         if kind == "category":
-            return self._categories(as_text(cells))
-        if dtype != pl.Null and not isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+            return self._vocabularies[cells.name].respell(as_text(cells))
+        is_text = dtype == pl.Null or isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+        if not is_text and not (kind == "date" and dtype.is_numeric()):
             return cells  # the model's own schema checks columns that come typed
         cells, spelling = as_text(cells), self._source.spellings.get(cells.name, Spelling())
+        spelling = replace(spelling, serial=True) if cells.name in self._serial else spelling
         values = self._habits.dates(cells, spelling) if kind == "date" else self._numbers(cells, spelling)
         if values.null_count() > cells.null_count():
             self._count_strays(cells, values, spelling)
         return values
-
-    def _categories(self, cells: pl.Series) -> pl.Series:
-        return self._vocabularies[cells.name].respell(cells)
 
     def _numbers(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
         values = self._habits.numbers(cells, spelling)
@@ -88,7 +92,10 @@ class Conformer:
         tally = self._tallies.setdefault(cells.name, _Tally(0, self._rows_before + row, text))
         tally.count += len(odd)
         if len(odd) > values.count() and 10 * tally.count > self._rows_before + len(cells):
-            raise InputError(f"{self._describe(cells.name, tally)}; write it as in the training data")
+            cure = "write it as in the training data"
+            if self._kinds[cells.name] == "number" and _DATE.match(text):
+                cure += ", or, if that had a spreadsheet's day numbers, fit again with --serial-dates"
+            raise InputError(f"{self._describe(cells.name, tally)}; {cure}")
 
     def _describe(self, name: str, tally: _Tally) -> str:
         return describe_strays(name, self._kinds[name], tally.count, tally.row, tally.text)

@@ -4,13 +4,13 @@ from datetime import datetime
 
 import polars as pl
 
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, warn
 
 _ISO = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S")
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>.+?)"
-    r"(?:[T ,]+(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?<half>[ap]m)?"
-    r" ?(?:Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
+    r"(?:(?:[T ,]+|:)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?"
+    r" ?(?<half>[ap]m)? ?(?:Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
 # Shapes of the day, once its parts are joined by hyphens. `%Y` alone would read 24 as the year 24.
 _CLEAR = {
@@ -18,15 +18,18 @@ _CLEAR = {
     r"^[12]\d{7}$": "%Y%m%d",
     r"^[12]\d{3}-\d\d$": "%Y-%m",
     r"^\d\d?-[a-z]+-\d{4}$": "%d-%B-%Y",
-    r"^\d\d?-[a-z]+-\d\d$": "%d-%B-%y",
+    r"^\d\d-[12]\d{3}$": "%m-%Y",
     r"^[a-z]+-\d\d?-\d{4}$": "%B-%d-%Y",
     r"^[a-z]+-\d{4}$": "%B-%Y",
 }
-_LONG_YEAR, _SHORT_YEAR = r"^\d\d?-\d\d?-\d{4}$", r"^\d\d?-\d\d?-\d\d$"
-_ORDERS = {
-    "day-first": {_LONG_YEAR: "%d-%m-%Y", _SHORT_YEAR: "%d-%m-%y"},
-    "month-first": {_LONG_YEAR: "%m-%d-%Y", _SHORT_YEAR: "%m-%d-%y"},
-}
+_DOUBTFUL = r"^\d\d?-\d\d?-\d{4}$"
+_ORDERS = {"day-first": {_DOUBTFUL: "%d-%m-%Y"}, "month-first": {_DOUBTFUL: "%m-%d-%Y"}}
+_SHORT_YEAR = r"^(\d\d?)-(\d\d?|[a-z]+)-(\d\d)$"
+_FIRST_SHORT_YEAR = 1940  # tables hold many more births before 1970 than dates after 2040
+_SERIAL_ORIGIN, _SERIAL_RANGE = (
+    datetime(1899, 12, 30),
+    (61, 200_000),
+)  # spreadsheets miscount before March 1900
 _YEAR_1000 = datetime(1000, 1, 1)
 _MICROSECONDS = pl.Datetime("us")
 
@@ -59,14 +62,45 @@ def parse_dates(cells: pl.Series, order: str | None, firm: bool) -> tuple[pl.Ser
     """
     distinct = cells.drop_nulls().unique(maintain_order=True)
     parts = distinct.str.extract_groups(_PARTS).struct.unnest()
-    day = parts["day"].str.to_lowercase().str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
-    day = day.str.replace_all(r"[-/., ]+", "-").str.replace(r"\bsept\b", "sep")
-    if day.str.contains(f"{_LONG_YEAR}|{_SHORT_YEAR}").any():
-        order = order if firm else _settle_order(distinct, day, order)
-    else:
+    day = _hyphenated(parts["day"].alias(cells.name))
+    if not day.str.contains(_DOUBTFUL).any():
         order = None
+    elif not firm:
+        order = _settle_order(distinct, day, order)
     moments = _days(day, _CLEAR | _ORDERS[order or "day-first"]) + parts.select(_time_of_day()).to_series()
     return cells.replace_strict(distinct, moments, default=None, return_dtype=_MICROSECONDS), order
+
+
+def from_serial(days: pl.Series) -> pl.Series:
+    """A spreadsheet's count of days as moments, to the second; null for a number that is no such count."""
+    seconds = (pl.first().cast(pl.Float64) * 86_400).round()
+    moments = pl.when(pl.first().is_between(*_SERIAL_RANGE)).then(seconds).cast(pl.Int64)
+    return days.to_frame().select(_SERIAL_ORIGIN + pl.duration(seconds=moments, time_unit="us")).to_series()
+
+
+def _hyphenated(day: pl.Series) -> pl.Series:
+    """The parts of a day in lower case, joined by hyphens, and the year in full."""
+    day = day.str.to_lowercase().str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
+    day = day.str.replace(r"^(\d\d)([a-z]{3})(\d+)$", "${1}-${2}-${3}")  # as SAS and Stata write it
+    day = day.str.replace_all(r"[-/., ]+", "-").str.replace(r"\bsept\b", "sep")
+    first, second, short = day.str.extract_groups(_SHORT_YEAR).struct.unnest()
+    short = short.cast(pl.Int16, strict=False)
+    if 2 * short.count() > len(day):
+        _check_short_years(day.name, first, short)
+    year = _FIRST_SHORT_YEAR + (short - _FIRST_SHORT_YEAR) % 100
+    return (first + "-" + second + "-" + year.cast(pl.String)).fill_null(day)
+
+
+def _check_short_years(column: str, first: pl.Series, short: pl.Series) -> None:
+    if short.is_between(1, 31).all() and (short >= 30).any() and short.n_unique() > 2 * first.n_unique():
+        raise InputError(
+            f"the dates in column {column!r} seem to begin with the year; write it in four digits"
+        )
+    if short.is_between(30, 69).any():
+        warn(
+            f"column {column!r} has two-digit years, which are read as {_FIRST_SHORT_YEAR} to "
+            f"{_FIRST_SHORT_YEAR + 99}; if that is wrong, write them in four digits"
+        )
 
 
 def _settle_order(cells: pl.Series, day: pl.Series, usual: str | None) -> str | None:
@@ -80,7 +114,7 @@ def _settle_order(cells: pl.Series, day: pl.Series, usual: str | None) -> str | 
         return max(evidence, key=evidence.__getitem__)
     if usual is not None or cells.str.contains(r"^\d\d?\.").any():  # nobody writes the month first with dots
         return usual or "day-first"
-    one_way, other_way = (_days(day, shapes) for shapes in _ORDERS.values())
+    one_way, other_way = (_days(day, _CLEAR | shapes) for shapes in _ORDERS.values())
     if (one_way != other_way).any() and 2 * one_way.count() > len(cells):
         raise InputError(
             f"{cells.filter(one_way != other_way)[0]!r} in column {cells.name!r} could have the day or the "

@@ -20,6 +20,7 @@ from oddsmith.table.files.options import MOST_CELL_BYTES, ReadOptions
 from oddsmith.table.files.rows import Numbered, gather, is_total
 
 csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_BYTES))
+_FILE_END = b"\r\n\x1a"  # old systems end a file with Ctrl-Z
 
 
 class _Block(NamedTuple):
@@ -37,7 +38,7 @@ class DelimitedFile(TableFile):
         super().__init__(name, options)
         options.refuse("sheet", kind="a text file")
         self._blocks = blocks
-        block = first_rows(next(iter(blocks))[0])
+        block = first_rows(next(iter(blocks))[0]).removesuffix(b"\x1a")
         head = b"".join(islice(io.BytesIO(block), HEAD_ROWS)).decode()
         if "\0" in head[:20]:
             raise InputError(f"{name} is not CSV, Parquet or xlsx; if it is text, give its --encoding")
@@ -81,7 +82,7 @@ class DelimitedFile(TableFile):
             if lines == 0:
                 above = b"".join(islice(io.BytesIO(data), self._lines_above))
                 data, lines = data[len(above) :], self._lines_above
-            yield _Block(data.rstrip(b"\r\n") if last else data, lines, last)
+            yield _Block(data.rstrip(_FILE_END) if last else data, lines, last)
             lines += count_byte(data, "\n")
 
     def _parse(self, block: _Block, numbers: PlainNumbers) -> tuple[pl.DataFrame, list[str]]:

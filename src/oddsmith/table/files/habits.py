@@ -1,5 +1,6 @@
 """How one file writes its numbers and dates, and the reading of a column by those habits."""
 
+import re
 from collections.abc import Collection
 
 import polars as pl
@@ -11,6 +12,7 @@ from oddsmith.table.files.source import Source, Spelling
 from oddsmith.table.files.words import NO_VALUE, fold, tidy_cells
 
 CODE = r"^0\d\d+$"  # digits that a number would not keep
+_SERIAL = re.compile(r"\d{5}([.,]\d+)?")
 _EVIDENCE_CELLS = 200_000
 
 
@@ -20,20 +22,20 @@ class Habits:
     def __init__(self, file: TableFile, source: Source) -> None:
         self.options, self.sample = file.options, file.sample()
         self._typed_file = file.separator is None  # its own numbers come with points, whatever its text has
-        texts = [column for column in self.sample if column.dtype == pl.String] or [
-            pl.Series(dtype=pl.String)
-        ]
+        texts = self.sample.select(pl.col(pl.String)).get_columns() or [pl.Series(dtype=pl.String)]
         cells = pl.concat(text.head(_EVIDENCE_CELLS // len(texts)) for text in texts).str.strip_chars()
-        seen = None if self._typed_file else _clear_winner(numbers.decimal_evidence(cells))
         trained = source.decimal if source.separator == file.separator else None
-        usual = "point" if file.separator in (",", " ", None) else None
-        self.decimal = self.options.decimal or seen or trained or usual
+        usual = trained or ("point" if file.separator in (",", " ", None) else None)
+        self.decimal = self.options.decimal or (usual if self._typed_file else _file_mark(cells, usual))
         self._date_order = self.options.dates or _clear_winner(dates.order_evidence(cells))
-        self.orders: dict[str, str] = {}  # of day and month, in each column where it has mattered
+        self.serial = file.columns(self.options.serial_dates)
+        # For each column where it has mattered: the order of day and month, and the decimal mark.
+        self.orders: dict[str, str] = {}
+        self._marks: dict[str, str] = {}
 
     def plain_numbers(self, names: Collection[str]) -> PlainNumbers:
         """Those of the columns whose first rows are plain numbers, but for one word that means "missing"."""
-        texts = [column for column in self.sample if column.name in names]
+        texts = [column for column in self.sample if column.name in names and column.name not in self.serial]
         if self.decimal is None or self._typed_file or not texts:
             return NONE_PLAIN
         cells, comma = pl.concat(texts), self.decimal == "comma"
@@ -59,8 +61,9 @@ class Habits:
         values = numbers.parse_plain(plain)
         if not cells.filter(values.is_null()).str.contains(r"\d").any():
             return values
-        firm = self.options.decimal is not None
-        return numbers.parse_numbers(tidy_cells(cells), self.decimal, firm, spelling.unit)
+        text = tidy_cells(cells)
+        text = text.str.strip_suffix(spelling.unit).str.strip_chars() if spelling.unit else text
+        return numbers.parse_numbers(text, self.options.decimal or self._column_mark(text))
 
     def dates(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
         """Text as moments, null where it is none."""
@@ -68,12 +71,33 @@ class Habits:
             return moments
         usual = self.orders.get(cells.name) or self._date_order or spelling.dates
         moments, order = dates.parse_dates(tidy_cells(cells), usual, self.options.dates is not None)
-        if order is not None and self.orders.setdefault(cells.name, order) != order:
-            raise InputError(
-                f"the dates in column {cells.name!r} turn {order} part way down the file; if all are, "
-                f"give --dates {order}"
-            )
+        if order is not None:
+            _hold(self.orders, cells.name, "--dates", order)
+        if spelling.serial:
+            moments = moments.fill_null(dates.from_serial(self.numbers(cells, Spelling())))
         return moments.alias(cells.name)
+
+    def _column_mark(self, text: pl.Series) -> str | None:
+        marks = numbers.Marks.count(text)
+        mark = marks.settle(self._marks.get(text.name, self.decimal))
+        if mark is not None and (marks.doubtful or text.name in self._marks):
+            _hold(self._marks, text.name, "--decimal", mark)
+        return mark
+
+
+def _hold(held: dict[str, str], column: str, option: str, habit: str) -> None:
+    """A column's earlier batches were read by the habit that is held, so a later one cannot change it."""
+    if held.setdefault(column, habit) != habit:
+        raise InputError(
+            f"column {column!r} turns from {held[column]} to {habit} part way down the file; "
+            f"if all its cells are written so, give {option} {habit}"
+        )
+
+
+def _file_mark(cells: pl.Series, usual: str | None) -> str | None:
+    marks = numbers.Marks.count(cells)
+    one_sided = _clear_winner({"point": marks.point, "comma": marks.comma})
+    return (one_sided and marks.settle(usual)) or usual
 
 
 def strays(cells: pl.Series, values: pl.Series) -> pl.DataFrame:
@@ -84,7 +108,13 @@ def strays(cells: pl.Series, values: pl.Series) -> pl.DataFrame:
 
 def describe_strays(column: str, wanted: str, count: int, row: int, text: str) -> str:
     cells = f"1 cell that is not a {wanted}" if count == 1 else f"{count:,} cells that are not {wanted}s"
-    return f"column {column!r} has {cells}, first {text[:40]!r} in row {row + 1:,}"
+    hint = serial_hint(text) if wanted == "date" else ""
+    return f"column {column!r} has {cells}, first {text[:40]!r} in row {row + 1:,}{hint}"
+
+
+def serial_hint(text: str) -> str:
+    """Five digits among dates are never taken for granted: SAS and Stata count their days from 1960."""
+    return " (for a spreadsheet's day numbers, see --serial-dates)" if _SERIAL.fullmatch(text) else ""
 
 
 def _clear_winner(evidence: dict[str, int]) -> str | None:

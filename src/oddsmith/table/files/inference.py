@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
 from oddsmith.errors import InputError, listed, warn
 from oddsmith.table.files.cells import TableFile
 from oddsmith.table.files.dates import parse_iso
-from oddsmith.table.files.habits import CODE, Habits, describe_strays, strays
+from oddsmith.table.files.habits import CODE, Habits, describe_strays, serial_hint, strays
 from oddsmith.table.files.numbers import find_unit, parse_truths
 from oddsmith.table.files.source import Source, Spelling
 from oddsmith.table.files.words import NO_VALUE, as_text, fold, merge_spellings, tidy_cells
@@ -16,6 +17,8 @@ from oddsmith.table.files.words import NO_VALUE, as_text, fold, merge_spellings,
 _PROBE_ROWS = 2_000
 _FEW_VALUES = 20  # so few distinct numbers lose little as categories
 _FEW_WORDS = 5
+_DATE_LIKE = r"\d[-/.]\w|\d ?[A-Za-z]{3}|[a-z] \d"
+_LETTERED_CODE = r"^[A-Z]{1,2}\d[\d.]*$"  # as V45.8 is among diagnoses that look like numbers
 
 
 class Typist:
@@ -31,8 +34,8 @@ class Typist:
         self._spellings: dict[str, Spelling] = {}
 
     def source(self, target: str) -> Source:
-        spellings = dict(self._spellings)
-        spellings |= {name: Spelling(dates=order) for name, order in self.habits.orders.items()}
+        for name, order in self.habits.orders.items():
+            self._respell(name, dates=order)
         return Source(
             file=self.file.name,
             target=target,
@@ -40,11 +43,13 @@ class Typist:
             has_header=self.file.has_header,
             separator=self.file.separator,
             decimal=self.habits.decimal,
-            spellings=spellings,
+            spellings=dict(self._spellings),
         )
 
     def infer(self, name: str) -> pl.Series:
         cells = self.cells[name]
+        if name in self.habits.serial:
+            return self._serial_dates(as_text(cells))
         if cells.dtype != pl.String:
             return cells
         if (moments := parse_iso(cells)) is not None:
@@ -68,7 +73,7 @@ class Typist:
         values = values if values.count() else parse_truths(tidy_cells(cells))
         if not values.count():
             raise InputError(f"column {name!r} holds no numbers ({listed(cells.drop_nulls().head(3))})")
-        return self._accept(cells, values, "number")
+        return self._accept(cells, values, "number", cure="")
 
     def categories(self, name: str) -> pl.Series:
         cells = tidy_cells(as_text(self.cells[name]))
@@ -84,7 +89,7 @@ class Typist:
     def _measured(self, cells: pl.Series, probe: pl.Series) -> pl.Series:
         """Numbers or dates if the column bears that out, and otherwise categories."""
         wanted, values = "number", self._as_numbers(cells, probe)
-        if 2 * values.count() < len(cells) and probe.str.contains(r"\d[-/.]\w|\d [A-Za-z]{3}|[a-z] \d").any():
+        if 2 * values.count() < len(cells) and probe.str.contains(_DATE_LIKE).any():
             moments = self.habits.dates(cells, Spelling())
             wanted, values = ("date", moments) if moments.count() > values.count() else (wanted, values)
         odd = strays(cells, values)["text"]
@@ -92,26 +97,37 @@ class Typist:
             return self._accept(cells, values, wanted)
         if values.count() > len(odd):
             example = listed(odd.unique(maintain_order=True), 2)
-            self.notes.append(
-                f"{cells.name!r} mixes {wanted}s with {example}, so it holds categories (see --numeric)"
-            )
+            hint = " (see --numeric)" if wanted == "number" else serial_hint(odd[0])
+            self.notes.append(f"{cells.name!r} mixes {wanted}s with {example}, so it holds categories{hint}")
         self._spellings.pop(cells.name, None)
         return self.categories(cells.name)
 
-    def _as_numbers(self, cells: pl.Series, probe: pl.Series) -> pl.Series:
-        if unit := find_unit(probe):
-            self._spellings[cells.name] = Spelling(unit=unit)
-        return self.habits.numbers(cells, Spelling(unit=unit))
+    def _serial_dates(self, cells: pl.Series) -> pl.Series:
+        moments = self.habits.dates(cells, self._respell(cells.name, serial=True))
+        if not moments.count():
+            raise InputError(f"column {cells.name!r} holds no dates ({listed(cells.drop_nulls().head(3))})")
+        return self._accept(cells, moments, "date", cure="")
 
-    def _accept(self, cells: pl.Series, values: pl.Series, wanted: str) -> pl.Series:
-        odd = strays(cells, values)
-        if len(odd):
-            found = describe_strays(cells.name, wanted, len(odd), *odd.row(0))
-            warn(f"{found}; read as missing. Mend the file, or give --categorical")
-            words = odd["text"].unique(maintain_order=True).head(_FEW_WORDS)
-            spelling = self._spellings.get(cells.name, Spelling())
-            self._spellings[cells.name] = replace(spelling, words=tuple(map(fold, words)))
+    def _as_numbers(self, cells: pl.Series, probe: pl.Series) -> pl.Series:
+        unit = find_unit(probe)
+        return self.habits.numbers(cells, self._respell(cells.name, unit=unit) if unit else Spelling())
+
+    def _accept(
+        self,
+        cells: pl.Series,
+        values: pl.Series,
+        wanted: str,
+        cure: str = ". Mend the file, or give --categorical",
+    ) -> pl.Series:
+        if len(odd := strays(cells, values)):
+            warn(f"{describe_strays(cells.name, wanted, len(odd), *odd.row(0))}; read as missing{cure}")
+            words = odd["text"].unique(maintain_order=True)
+            self._respell(cells.name, words=tuple(map(fold, words.head(_FEW_WORDS))))
         return values
+
+    def _respell(self, name: str, **changes: Any) -> Spelling:
+        self._spellings[name] = replace(self._spellings.get(name, Spelling()), **changes)
+        return self._spellings[name]
 
 
 def _spread(cells: pl.Series) -> pl.Series:
@@ -122,6 +138,8 @@ def _spread(cells: pl.Series) -> pl.Series:
 
 def _are_strays(words: pl.Series, values: pl.Series) -> bool:
     """Whether the words are slips or stand-ins among measurements, and not categories in their own right."""
+    if words.filter(words.str.contains(_LETTERED_CODE)).n_unique() > 1 and words.n_unique() < len(words):
+        return False
     if values.head(100_000).n_unique() <= _FEW_VALUES:
         return len(words) <= max(2, 0.01 * len(values)) and len(values) > 2 * len(words)
     return len(words) <= 0.1 * len(values) or words.n_unique() <= _FEW_WORDS

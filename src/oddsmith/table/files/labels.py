@@ -12,9 +12,14 @@ from oddsmith.table.files.words import Vocabulary, as_text, fold, fold_value, me
 
 _EVENTS = re.compile(
     r"(yes|y|true|t|positive|pos|event|case|bad|died|dead|death|deceased|fraud\w*|default\w*|churn\w*|spam"
-    r"|malignant|malicious|attack|sick|abnormal|anomal\w+|fail\w*|ja|oui|s[ií])\.?"
+    r"|malignant|malicious|attack|sick|abnormal|anomal\w+|fail\w*|ja|oui|s[ií]"
+    r"|attrit\w+( \w+)?|charged off)\.?"
 )
-_NEGATION = re.compile(r"(no|not|non)([ _-].*)?")
+_NON_EVENTS = re.compile(
+    r"(no|not|non|negative|neg|false|normal|healthy|benign|control|good|ok|legit\w*|genuine|alive|surviv\w+"
+    r"|(fully )?paid|retained|stayed|pass|passed)([ _.-].*)?"
+)
+_NAMED_SCORE = re.compile(r"(?:\.?pred|p|prob|proba|probability|score|logit)[ _.(]+(.+?)\)?")
 _WHOLE = r"^[-+]?(0|[1-9]\d{0,17})([.,]0{1,2})?$"
 
 
@@ -55,9 +60,14 @@ def match_labels(cells: pl.Series, classes: Sequence[Any]) -> pl.Series:
     return labels.replace_strict(texts, range(len(texts)), default=None, return_dtype=pl.Int64)
 
 
-def guess_positive(classes: Sequence[Any]) -> Any:
-    """The last of two sorted labels, unless their wording says otherwise. Counts drift, so never decide."""
+def guess_positive(classes: Sequence[Any], score: str = "") -> Any:
+    """The last of two sorted labels, unless their wording says otherwise. Counts drift, so never decide.
+
+    The name of a `score` column, such as p_survived, comes first where it names a label.
+    """
     first, last = (fold(str(label)) for label in classes)
-    first_is_event = bool(_EVENTS.fullmatch(first) or _NEGATION.fullmatch(last))
-    last_is_event = bool(_EVENTS.fullmatch(last) or _NEGATION.fullmatch(first))
+    if (named := _NAMED_SCORE.fullmatch(fold(score))) and named[1] in (first, last):
+        return classes[named[1] == last]
+    first_is_event = bool(_EVENTS.fullmatch(first) or _NON_EVENTS.fullmatch(last))
+    last_is_event = bool(_EVENTS.fullmatch(last) or _NON_EVENTS.fullmatch(first))
     return classes[0] if first_is_event and not last_is_event else classes[1]

@@ -34,6 +34,15 @@ def filled(row: Row) -> list[str]:
     return [cell for cell in row if cell.strip()]
 
 
+def name_keys(expected: Collection[str]) -> set[str]:
+    """Those of the names that could only be a header's: not blanks, and not positions."""
+    return {fold(name) for name in expected if not name.isdigit()}.difference(NO_VALUE, ["last"])
+
+
+def count_names(row: Row, keys: set[str]) -> int:
+    return len(keys.intersection(map(fold, row[:_CELLS] + row[-_CELLS:])))
+
+
 def find_separator(head: str) -> str:
     """The separator that cuts most rows into one number of cells. Ties go to the rarer character."""
     if declared := re.match(r'"?sep=(.)"?\r?\n', head):
@@ -120,17 +129,14 @@ class _Judge:
 
     def find_header(self, expected: Collection[str]) -> int:
         """The header's row, or -1."""
-        wanted = {fold(name) for name in expected if not name.isdigit()}
+        wanted = name_keys(expected)
         wide = [
             k for k, row in enumerate(self.rows[:_TITLE_ROWS]) if len(row) >= self.width - 1 and filled(row)
         ]
         full = [k for k in wide if 2 * len(filled(self.rows[k])) >= self.width] or wide
         if not full:
             return -1
-        hits = {
-            k: len(wanted.intersection(map(fold, self.rows[k][:_CELLS] + self.rows[k][-_CELLS:])))
-            for k in full
-        }
+        hits = {k: count_names(self.rows[k], wanted) for k in full}
         if any(hits.values()):
             return max(full, key=lambda k: (hits[k], -k))
         leading = []
@@ -147,6 +153,8 @@ class _Judge:
     def is_units(self, row: Row) -> bool:
         votes = self._votes(row)
         cells = [fold(cell) for cell in row]
+        if len(cells) > 1 and "-" in cells and set(cells) <= {"", "-"}:
+            return True
         whole = sum(vote > 0 and numeric for vote, numeric in zip(votes, self.numeric, strict=False))
         return min(votes, default=0) >= 0 and whole > 0 and (whole > 1 or "" in cells or "-" in cells)
 

@@ -1,34 +1,48 @@
 """Numbers as people write them: decimal commas, thousands marks, currency signs, percentages and units."""
 
+from typing import NamedTuple, Self
+
 import polars as pl
 
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, listed
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?$"
 _FORMS = {  # the pattern of a number with each decimal mark, and the thousands mark that goes with it
     "point": (rf"^[-+]?(?:[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}|\d*)(?:\.\d*)?{_EXPONENT}", ","),
     "comma": (rf"^[-+]?(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d*)(?:,\d+)?{_EXPONENT}", "."),
 }
-_UNIT = r"^[-+]?[\d.,]*\d (\p{L}[\p{L}/²³]*|°[CF]?)$"
+_UNIT = r"^[-+]?[\d.,]*\d ?(\p{L}[\p{L}/²³]*|°[CF]?)$"
+_CURRENCY = r"[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b"
 _LAST_EXACT_FLOAT = 2**53
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-def decimal_evidence(cells: pl.Series) -> dict[str, int]:
-    """For each decimal mark, how many cells are numbers only if that is the mark."""
-    marked = _bare(cells.filter(cells.str.contains(r"\d[.,]\d")))
-    point, comma = (marked.str.contains(pattern) for pattern, _ in _FORMS.values())
-    return {"point": int((point & ~comma).sum()), "comma": int((comma & ~point).sum())}
+class Marks(NamedTuple):
+    """How many cells are numbers only with a decimal point, only with a decimal comma, or with either."""
+
+    point: int
+    comma: int
+    doubtful: int
+
+    @classmethod
+    def count(cls, cells: pl.Series) -> Self:
+        marked = _bare(cells.filter(cells.str.contains(r"\d[.,]\d")))
+        point, comma = (marked.str.contains(pattern) for pattern, _ in _FORMS.values())
+        return cls(*(int(flags.sum()) for flags in (point & ~comma, comma & ~point, point & comma)))
+
+    def settle(self, usual: str | None) -> str | None:
+        """The likelier mark. None, if all that speaks against the `usual` one could be a slip of the hand."""
+        if self.point == self.comma:
+            return usual
+        likelier = "point" if self.point > self.comma else "comma"
+        slight = 10 * abs(self.point - self.comma) < self.doubtful
+        return None if slight and usual not in (None, likelier) else likelier
 
 
 def find_unit(cells: pl.Series) -> str | None:
     """The one unit that follows the numbers, if most cells have it."""
-    units = cells.drop_nulls().str.extract(_UNIT)
-    return (
-        units.drop_nulls()[0]
-        if units.drop_nulls().n_unique() == 1 and 2 * units.count() > len(units)
-        else None
-    )
+    units = cells.str.extract(_UNIT).drop_nulls()
+    return units[0] if units.n_unique() == 1 and 2 * len(units) > cells.count() else None
 
 
 def parse_plain(cells: pl.Series) -> pl.Series:
@@ -40,18 +54,14 @@ def parse_plain(cells: pl.Series) -> pl.Series:
     return floats
 
 
-def parse_numbers(cells: pl.Series, decimal: str | None, firm: bool, unit: str | None = None) -> pl.Series:
-    """Tidy text as numbers, null where it is none.
-
-    `decimal` is the file's mark, if known. Unless it is `firm`, the column's own evidence comes first.
-    """
-    text = _bare(cells if unit is None else cells.str.strip_suffix(f" {unit}"))
-    evidence = decimal_evidence(text)
-    if not firm and evidence["point"] != evidence["comma"]:
-        decimal = max(evidence, key=evidence.__getitem__)
+def parse_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
+    """Tidy text as numbers, null where it is none. Without a `decimal` mark, none may depend on it."""
+    text = _bare(cells)
     numbers = _with_mark(text, decimal or "point")
-    if decimal is None:
-        _check_unambiguous(cells, numbers, _with_mark(text, "comma"))
+    if 2 * numbers.count() > cells.count():
+        _check_one_measure(cells, numbers)
+        if decimal is None:
+            _check_unambiguous(cells, numbers, _with_mark(text, "comma"))
     percent = cells.str.ends_with("%")
     if percent.any():  # shifting the exponent, unlike dividing, gives just the float that 0.07 would
         hundredths = (numbers.cast(pl.String) + "e-2").cast(pl.Float64, strict=False).fill_null(numbers / 100)
@@ -67,9 +77,10 @@ def parse_truths(cells: pl.Series, also: dict[str, float] | None = None) -> pl.S
 
 def _bare(cells: pl.Series) -> pl.Series:
     """Without currency and percent signs or spaces between thousands, and with a plain minus sign."""
-    if not cells.str.contains(r"[^0-9.,eE+-]").any():
+    if not cells.str.contains(r"[^0-9.,eE+-]|-$").any():
         return cells
-    text = cells.str.normalize("NFKC").str.replace("−", "-").str.replace(r" ?[$€£¥₹] ?| ?%$", "")
+    text = cells.str.normalize("NFKC").str.replace("−", "-").str.replace(f" ?(?:{_CURRENCY}) ?| ?%$", "")
+    text = text.str.replace(r"^(\d[\d.,' ]*)-$", "-${1}")  # as ledgers write it
     grouped = text.str.contains(r"^[-+(]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d+)?\)?$")
     text = text.str.replace_all(r"[ '\u2019]", "").zip_with(grouped, text)
     return text.str.replace(r"^\(([\d.,]+)\)$", "-${1}")  # an accountant's minus
@@ -82,9 +93,21 @@ def _with_mark(text: pl.Series, decimal: str) -> pl.Series:
     return parse_plain(plain.set(~valid.fill_null(False), None))
 
 
+def _check_one_measure(cells: pl.Series, numbers: pl.Series) -> None:
+    """Dropping the signs must not make equals of $7 and €7, nor put 7% and 12 on one scale."""
+    cells, numbers = cells.filter(numbers.is_not_null()), numbers.drop_nulls()
+    signs = cells.str.extract(f"({_CURRENCY}|%)")
+    signs = signs.replace({"USD": "$", "EUR": "€", "GBP": "£"})
+    if (signs == "%").any():
+        signs = signs.set(signs.is_null() & (numbers.abs() > 1), "")
+    if len(examples := cells.filter(signs.is_first_distinct() & signs.is_not_null())) > 1:
+        raise InputError(
+            f"column {cells.name!r} mixes measures, as in {listed(examples, 2)}; write all its cells in one"
+        )
+
+
 def _check_unambiguous(cells: pl.Series, by_point: pl.Series, by_comma: pl.Series) -> None:
-    doubtful = (by_point != by_comma).arg_true()
-    if len(doubtful) and 2 * by_point.count() > cells.count():
+    if len(doubtful := (by_point != by_comma).arg_true()):
         row = doubtful[0]
         raise InputError(
             f"{cells[row]!r} in column {cells.name!r} could be {by_point[row]:g} or {by_comma[row]:g}; "

@@ -12,7 +12,6 @@ MOST_CELL_BYTES = 1 << 20
 MOST_ROW_BYTES = 16 << 20
 MOST_WORKBOOK_BYTES = 4 << 30
 
-DateOrder = Literal["day-first", "month-first"]
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -24,8 +23,10 @@ class ReadOptions:
     """The character between cells, or "tab" or "space"."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark."""
-    dates: DateOrder | None = None
+    dates: Literal["day-first", "month-first"] | None = None
     """How to read 01/02/2024."""
+    serial_dates: list[str] | None = None
+    """A column whose numbers are a spreadsheet's dates, such as 45123. May be repeated."""
     header: int | None = None
     """The row that holds the column names, from 1; 0 if there is none."""
     sheet: str | None = None

@@ -35,7 +35,8 @@ def gather(rows: Iterable[Numbered], layout: Layout, last: bool, skipped: list[s
             kept.append((line, row or [""]))
     if last:
         _drop_footer(kept, width, skipped)
-    cells = [row if len(row) == width else _trimmed(line, row, width) for line, row in kept]
+    whole = (row if len(row) == width else _trimmed(line, row, width) for line, row in kept)
+    cells = [[cell or None for cell in row] if "" in row else row for row in whole]  # as Polars reads them
     return pl.DataFrame(cells, schema=dict.fromkeys(layout.names, pl.String), orient="row")
 
 
@@ -49,12 +50,17 @@ def _drop_footer(kept: list[Numbered], width: int, skipped: list[str]) -> None:
         row = kept[-1][1]
         if not filled(row):
             kept.pop()
-        elif is_total(row) and width > 1:
+        elif is_total(row) and width > 1 and not _is_category(filled(row)[0], kept):
             _drop_last(kept, "totals", skipped)
         elif len(row) == 1 < width and re.match(r"[#`*(]|[^\W\d_]+:? ", row[0]):
             _drop_last(kept, "footnote", skipped)
         else:
             return
+
+
+def _is_category(word: str, kept: list[Numbered]) -> bool:
+    """Whether rows above hold the word too, as a column of total and partial losses would."""
+    return sum(word in row for _, row in kept) > 2
 
 
 def _drop_last(kept: list[Numbered], what: str, skipped: list[str]) -> None:

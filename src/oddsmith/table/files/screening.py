@@ -9,10 +9,13 @@ from oddsmith.inputs import Array
 from oddsmith.table.files.words import as_text
 
 LEAK_AUC = 0.97
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|row|unnamed: 0)|.*[a-z](Id|ID)")
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid|key|mrn|no|nr|number)\.?|index|row|#|unnamed: 0)|.*[a-z](Id|ID|No|Number)"
+)
 _FEWEST_ROWS = 20
 _SCREENED_ROWS = 20_000
 _BINS = 32
+_FEWEST_TO_NEVER_VARY, _TELLING_SHARE = 100, 0.1
 
 
 def reason_to_drop(values: pl.Series, unnamed: bool = False) -> str | None:
@@ -43,25 +46,35 @@ def _share_distinct(values: pl.Series) -> float:
     return 0.0 if few else filled.n_unique() / len(filled)
 
 
-def find_leaks(features: pl.DataFrame, codes: Array) -> dict[str, float]:
-    """The columns that alone all but give the outcome away, each with its AUC.
-
-    A column is binned, each bin's class rates are learnt on half of the rows, and the other half is ranked by
-    them. With several classes the AUC is the mean of each against the rest.
-    """
+def find_leaks(features: pl.DataFrame, codes: Array) -> dict[str, str]:
+    """The columns that give the outcome away, each with the sign of it."""
     shuffled = np.random.default_rng(0).permutation(len(codes))
-    by_class = [
-        rows[: _SCREENED_ROWS // 2]
-        for k in _commonest(codes)
-        if len(rows := shuffled[codes[shuffled] == k]) >= 10
-    ]
+    by_class = [shuffled[codes[shuffled] == k][: _SCREENED_ROWS // 2] for k in _commonest(codes)]
+    by_class = [rows for rows in by_class if len(rows) >= 10]
     if len(by_class) < 2:
         return {}
     labels = np.repeat(np.arange(len(by_class)), [len(rows) for rows in by_class])
-    aucs = {
-        column.name: _held_out_auc(_bins(column), labels) for column in features[np.concatenate(by_class)]
-    }
-    return {name: auc for name, auc in aucs.items() if auc >= LEAK_AUC}
+    sizes = np.bincount(codes)
+    common = min(np.count_nonzero(2 * sizes >= sizes.max()), len(by_class))
+    signs = {column.name: _sign(column, labels, common) for column in features[np.concatenate(by_class)]}
+    return {name: sign for name, sign in signs.items() if sign}
+
+
+def _sign(values: pl.Series, labels: Array, common: int) -> str | None:
+    """`labels` rank the classes by size, and the first `common` of them are about the largest.
+
+    A cause of death that is noted for half of the deaths has an AUC of only 0.75. What gives it away is that
+    it never varies among the survivors.
+    """
+    if (auc := _held_out_auc(_bins(values), labels)) >= LEAK_AUC:
+        return f"AUC {auc:.3f} alone"
+    for label in range(common):
+        usual, others = values.filter(labels == label), values.filter(labels != label)
+        if len(usual) >= _FEWEST_TO_NEVER_VARY and usual.n_unique() == 1:
+            differing = others.ne_missing(usual.head(1)).sum()
+            if differing >= max(_FEWEST_ROWS, _TELLING_SHARE * len(others)):
+                return "never varies in one class"
+    return None
 
 
 def _commonest(codes: Array) -> Array:
@@ -81,6 +94,7 @@ def _bins(values: pl.Series) -> Array:
 
 
 def _held_out_auc(bins: Array, labels: Array) -> float:
+    """Each bin's class rates, learnt on half of the rows, rank the other half; the mean over the classes."""
     counts = np.zeros((2, labels.max() + 1, bins.max() + 1))
     np.add.at(counts, (np.arange(len(bins)) % 2, labels, bins), 1)
     learnt, held = counts

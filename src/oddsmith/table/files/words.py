@@ -12,6 +12,7 @@ BLANKS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
 # These can be real categories, so they mean "missing" only among numbers and dates.
 NO_VALUE = (*BLANKS, "-", "--", "–", "—", ".", "none", "nil", "nat", "missing", "unknown")
 _WHOLE_NUMBER = re.compile(r"\+?0*(\d+)(?:[.,]0{1,2})?|(-\d+)[.,]0{1,2}")
+_FRACTION = re.compile(r"^(-?\d+),(\d\d?)$")
 
 
 def tidy(text: str) -> str:
@@ -26,10 +27,10 @@ def fold(text: str) -> str:
 
 
 def fold_value(text: str) -> str:
-    """As `fold`, and 7, 007 and 7.0 agree, because spreadsheets rewrite each into the others."""
+    """As `fold`, and 7, 007 and 7.0 agree, as do 0.5 and 0,5: spreadsheets rewrite one into another."""
     folded = fold(text)
     whole = _WHOLE_NUMBER.fullmatch(folded)
-    return (whole[1] or whole[2]) if whole else folded
+    return (whole[1] or whole[2]) if whole else _FRACTION.sub(r"\1.\2", folded)
 
 
 def tidy_cells(cells: pl.Series, blanks: Sequence[str] = BLANKS) -> pl.Series:
@@ -50,6 +51,11 @@ def as_text(values: pl.Series) -> pl.Series:
         return values.dt.to_string()
     text = values.cast(pl.String)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def group_keys(values: pl.Series) -> pl.Series:
+    """One key for every spelling of a group, since a group that is split in two would leak."""
+    return tidy_cells(as_text(values)).str.to_lowercase().str.replace(r"^0+(\d+)$", "${1}")
 
 
 def merge_spellings(cells: pl.Series) -> tuple[pl.Series, dict[str, str]]:

@@ -14,6 +14,7 @@ from oddsmith.storage import replacing
 from oddsmith.table.files.words import as_text
 
 _FORMULA = r"^\s*[=@]|^[\t\r]|^\s*[-+]\s*\S"
+_LATER_FORMULA = r";(\s*(?:[=@]|[-+][^;]*[(|!]))"  # where a spreadsheet cuts each line at semicolons
 _NUMBER = r"^\s*[-+][\d.,]+([eE][-+]?\d+)?%?\s*$|^-inf$"
 _UNWRITABLE = (".xlsx", ".xls", ".ods", ".zip", ".odds", ".html")
 
@@ -59,23 +60,22 @@ def _write_text(batches: Iterable[pl.DataFrame], file: Any, suffix: str) -> None
     separator = "\t" if suffix in (".tsv", ".tab") else ","
     for number, batch in enumerate(batches):
         if number == 0:
-            names = _as_inert_text(pl.DataFrame({"name": batch.columns})).transpose()
+            names = _inert(pl.Series(batch.columns)).to_frame().transpose()
             file.write(names.write_csv(separator=separator, include_header=False).encode())
-        file.write(_as_inert_text(batch).write_csv(separator=separator, include_header=False).encode())
+        inert = pl.DataFrame([_inert(cells) if cells.dtype == pl.String else cells for cells in batch])
+        file.write(inert.write_csv(separator=separator, include_header=False).encode())
 
 
 def _is_exotic(dtype: pl.DataType) -> bool:
     return not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime, pl.Null))
 
 
-def _as_inert_text(batch: pl.DataFrame) -> pl.DataFrame:
+def _inert(cells: pl.Series) -> pl.Series:
     """An apostrophe before whatever a spreadsheet would run. Signed numbers are left alone."""
-    return batch.with_columns(
-        cells.zip_with(~risky, "'" + cells).alias(cells.name)
-        for cells in batch
-        if cells.dtype == pl.String
-        and (risky := (cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)).fill_null(False)).any()
-    )
+    risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
+    if risky.any():
+        cells = ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name)
+    return cells.str.replace_all(_LATER_FORMULA, ";'${1}")
 
 
 def _write_json(batches: Iterable[pl.DataFrame], file: Any) -> None:
