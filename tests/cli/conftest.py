@@ -21,7 +21,7 @@ class Outcome:
 
     @property
     def json(self):
-        return json.loads(self.out)
+        return json.loads(self.out, parse_constant=pytest.fail)  # NaN and Infinity are not JSON
 
     @property
     def table(self):

@@ -55,7 +55,7 @@ def test_evaluate_takes_a_model_on_new_rows_only(run, new):
     report = run("evaluate new.csv --model risk.odds --by sex --json").json
     assert report["figures"]["log_loss"]["value"] == pytest.approx(truth)
     pl.read_csv("visits.csv").write_parquet("again.parquet")
-    assert "these very rows" in run("evaluate again.parquet --model risk.odds", status=2).err
+    assert "very rows" in run("evaluate again.parquet --model risk.odds", status=2).err
 
 
 def test_effects_add_up_to_the_log_odds(run):
@@ -102,3 +102,27 @@ def test_describe_lists_what_predict_needs(run):
     about = run("describe risk.odds --json").json
     assert about["columns"] == {"age": "number", "lactate": "number", "ward": "category", "sex": "category"}
     assert "the positive one is 'died'" in run("describe risk.odds").out
+
+
+def test_training_rows_are_known_in_any_order_and_among_later_ones(run, new):
+    old, later = pl.read_csv("visits.csv", infer_schema=False), new.drop("risk").cast(pl.String)
+    for table in (old.sort("lactate"), pl.concat([old, later]), pl.concat([later, old.reverse()])):
+        table.write_csv("again.csv")
+        assert "very rows" in run("evaluate again.csv --model risk.odds", status=2).err
+
+
+def test_probabilities_of_the_other_class_are_noticed(run, new):
+    new.with_columns(p=1 - pl.col("risk"), p_survived=1 - pl.col("risk")).write_csv("other.csv")
+    named = run("evaluate other.csv --target outcome --probability p_survived --json").json
+    assert named["read"]["positive"] == "survived"
+    assert named["figures"]["auc"]["value"] > 0.7
+    assert (
+        "'survived', give it to --positive" in run("evaluate other.csv --target outcome --probability p").err
+    )
+
+
+def test_one_group_in_two_spellings_stays_one(run, new):
+    patients = [f"{letter}{row}" for row in range(len(new) // 2) for letter in "pP"]
+    new.with_columns(patient=pl.Series(patients)).write_csv("twice.csv")
+    result = run("evaluate twice.csv --target outcome --probability risk --group patient --json").json
+    assert result["cohort"]["groups"] == len(new) // 2

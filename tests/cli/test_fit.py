@@ -55,6 +55,10 @@ def test_each_guess_about_a_column_has_an_override(run):
     assert list(account["dropped"]) == ["sex", "ward"]
 
 
+def test_a_forced_identifier_is_not_ignored_in_silence(run):
+    assert "nothing was learnt from 'id'" in run(f"{FIT} visits.csv --target outcome --use id").err
+
+
 def test_a_leak_is_flagged_and_rows_without_labels_are_counted(run, new):
     blanked = pl.when(pl.int_range(pl.len()) >= 3).then("outcome")
     new.with_columns(blanked, autopsy=pl.col("outcome") == "died").write_csv("leaky.csv")

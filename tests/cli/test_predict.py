@@ -142,3 +142,24 @@ def test_a_whole_process_reads_a_pipe_and_loads_no_heavy_library(run):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "polars" in imported
     assert not imported & {"sklearn", "pandas", "matplotlib", "scipy.stats", "scipy.optimize"}
+
+
+@pytest.mark.parametrize(
+    ("saved", "later"),
+    [
+        ("--false-positive 5 --false-negative 20", "--review 2"),
+        ("--false-positive 5 --capacity 100", "--false-negative age"),
+        ("--false-negative 4 --capacity 100", "--review 0.2"),
+        ("--threshold 0.2", "--capacity 1400"),
+    ],
+)
+def test_later_costs_add_to_the_saved_ones(run, saved, later):
+    run(f"fit visits.csv --target outcome --effort fast -o costed.odds {saved}")
+    added = run(f"predict costed.odds new.csv {later}").table
+    assert added.equals(run(f"predict risk.odds new.csv {saved} {later}").table)
+
+
+def test_a_kept_blank_is_the_same_in_every_block(run, new, small_batches):
+    lines = new.with_columns(note=None).write_csv().splitlines()
+    Path("gap.csv").write_text("\n".join([*lines[:9], "", *lines[9:]]))
+    assert {row["note"] for row in run("predict risk.odds gap.csv --keep note --json").json} == {None}

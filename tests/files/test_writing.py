@@ -31,6 +31,11 @@ def test_text_cannot_become_a_formula(tmp_path):
     assert cells == ["'=name", *("'" + cell for cell in risky), *safe]
 
 
+def test_no_formula_follows_a_semicolon(tmp_path):
+    write_rows([pl.DataFrame({"x": ["a;=1+1", "a;-SUM(A1)", "1;-2"]})], tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().split()[1:] == ["a;'=1+1", "a;'-SUM(A1)", "1;-2"]
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_an_interrupted_write_leaves_the_old_file(tmp_path, name):
     def interrupted():

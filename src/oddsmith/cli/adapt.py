@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, Column, Data, Json, Reading, Roles, Saved
-from oddsmith.cli.saved import fingerprint, open_with_labels, read_features, read_model, read_prevalence
+from oddsmith.cli.saved import learnt_from, open_with_labels, read_features, read_model, read_prevalence
 from oddsmith.errors import InputError, warn
 from oddsmith.model.model import Model
 from oddsmith.table.files.options import ReadOptions
@@ -68,7 +68,7 @@ def adapt(
 
 def _recalibrated(model: Model, data: Path, reading: ReadOptions, roles: Roles, method: Any) -> Model:
     rows, features = open_with_labels(model, data, reading, roles)
-    if fingerprint(features, rows.codes) == model.source.fingerprint:
+    if learnt_from(model, features, rows.codes):
         warn(
             "the model learnt from these very rows, so recalibrating on them makes it too sure; use new rows"
         )

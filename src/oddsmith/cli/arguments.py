@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,6 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from oddsmith.errors import InputError
-from oddsmith.table.files.cells import TableFile
 from oddsmith.table.files.options import ReadOptions
 
 AUTOMATIC = ReadOptions()
@@ -26,14 +24,6 @@ Threads = Annotated[int | None, Parameter(help="How many threads to use; all cor
 Column = Annotated[str | None, Parameter(metavar="COLUMN")]
 Names = Annotated[list[str] | None, Parameter(metavar="COLUMN", json_list=False)]
 Label = Annotated[str | None, Parameter(allow_leading_hyphen=True, metavar="LABEL")]
-
-
-def find_columns(file: TableFile, names: Sequence[str] | None) -> list[str]:
-    """The columns named by an option that may be repeated, or given a list with commas."""
-    parts = [
-        part for name in names or () for part in ([name] if file.vocabulary.get(name) else name.split(","))
-    ]
-    return list(dict.fromkeys(map(file.column, parts)))
 
 
 @Parameter(name="*", group=Group("Columns with a role", sort_key=0))

@@ -59,7 +59,7 @@ def calibrate(
     """
     check_outputs([output, report], [data])
     kind, names = scores.choice()
-    rows = open_labelled(data, reading, roles)
+    rows = open_labelled(data, reading, roles, names)
     columns, values = rows.scores(kind, names)
     calibrator = Calibrator(kind, method, seed).fit(values, rows.codes, rows.weights, rows.groups, rows.time)
     source = replace(rows.typist.source(rows.target), scores=tuple(columns))

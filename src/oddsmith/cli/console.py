@@ -11,14 +11,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from oddsmith.errors import OddsmithWarning
+from oddsmith.errors import OddsmithWarning, listed
 from oddsmith.results import to_plain
 
 # The library names its options as Python does.
 _AS_OPTIONS = {
     r'\bkind="score"': "--score",
     r'\bkind="log_odds"': "--log-odds",
-    r'\b(method|effort|calibration)="(\w+)"': r"--\1 \2",
+    r"""(?<!['\w])(method|effort|calibration)=["'](\w+)["']""": r"--\1 \2",
     r"(?<!['\w])n_jobs\b": "--threads",
     r"(?<!['\w])random_state\b": "--seed",
     r"(?<!['\w])sample_weight\b": "--weight",
@@ -96,6 +96,14 @@ def facts(lines: Mapping[str, str | Sequence[str] | None]) -> str:
         for heading, entry in entries.items()
         for number, line in enumerate(entry)
     )
+
+
+def grouped(entries: Mapping[str, str]) -> list[str]:
+    """A line for each description, with the names that share it."""
+    names: dict[str, list[str]] = {}
+    for name, what in entries.items():
+        names.setdefault(what, []).append(name)
+    return [f"{what}: {listed(alike)}" for what, alike in names.items()]
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from oddsmith.cli.labelled import Labelled
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError
 from oddsmith.inputs import Array, Floats
+from oddsmith.model.model import Model
 
 Price = Annotated[str | None, Parameter(metavar="COST")]
 
@@ -59,30 +60,41 @@ class Costs:
         """Whether they belong to one file's rows, so that a model cannot keep them."""
         return bool(self.columns or self.per)
 
-    def policy_for(self, rows: Labelled, saved: Policy | None = None) -> Policy | None:
+    def policy_for(self, rows: Labelled, model: Model | None = None) -> Policy | None:
         periods = None if self.per is None else rows.periods(self.per)
-        return self.policy(len(rows.classes), rows.numbers, saved, periods)
+        return self.policy(len(rows.classes), rows.numbers, model, periods)
 
     def policy(
-        self, classes: int, column: Callable[[str], Floats], saved: Policy | None, periods: Array | None
+        self, classes: int, column: Callable[[str], Floats], model: Model | None, periods: Array | None
     ) -> Policy | None:
-        """`column` reads a cost that differs from row to row. A `saved` policy holds unless replaced."""
+        """`column` reads a cost that differs by row. What is not given stays as the `model` has it."""
         if not self.given:
-            return saved
-        capacity = int(self.capacity) if self.capacity and self.capacity % 1 == 0 else self.capacity
-        if saved is not None and not self._prices and self.threshold is None:
-            return replace(saved, capacity=capacity, per=periods)
-        if classes > 2:
+            return model.policy if model else None
+        policy = self._starting_point(model)
+        if classes > 2 and (self._prices or policy.classes != classes):
             raise InputError(
                 f"costs and thresholds are for two classes, and there are {classes}; leave them out"
             )
-        prices: dict[str, Any] = {
-            n: float(p) if _is_number(p) else column(p) for n, p in self._prices.items()
+        changes: dict[str, Any] = {
+            name: float(price) if _is_number(price) else column(price) for name, price in self._prices.items()
         }
+        if self.review is not None:
+            changes["limited"] = None  # so that a capacity counts the reviews
+        if self.capacity is not None:
+            changes |= {
+                "capacity": int(self.capacity) if self.capacity % 1 == 0 else self.capacity,
+                "per": periods,
+            }
+        return replace(policy, **changes)
+
+    def _starting_point(self, model: Model | None) -> Policy:
         if self.threshold is not None:
-            implied = Policy.at_threshold(self.threshold)
-            prices = {"false_positive": implied.false_positive, "false_negative": implied.false_negative}
-        return Policy(**prices, capacity=capacity, per=periods)
+            return Policy.at_threshold(self.threshold)
+        if model is not None and model.policy is not None:
+            return model.policy
+        if model is not None and model.threshold != 0.5 and not self._prices:
+            return Policy.at_threshold(model.threshold)
+        return Policy()
 
 
 NO_COSTS = Costs()

@@ -6,7 +6,7 @@ from oddsmith.calibration.calibrator import SavedCalibrator
 from oddsmith.calibration.record import Calibration
 from oddsmith.cli import console
 from oddsmith.cli.arguments import Json, Saved
-from oddsmith.cli.features import grouped
+from oddsmith.cli.labelled import positive_of
 from oddsmith.cli.saved import read_saved, source_of
 from oddsmith.errors import listed
 from oddsmith.model.model import Model
@@ -23,7 +23,7 @@ def describe(model: Saved, /, *, json: Json = False) -> None:
     """
     saved = read_saved(model)
     source, classes = source_of(saved), saved.classes
-    positive = classes[1] if len(classes) == 2 else None
+    positive = positive_of(classes)
     data = {"file": source.file, "target": source.target, "classes": classes, "positive": positive}
     told = {
         "Fitted on": source.file and f"{source.file}, to predict {source.target!r}",
@@ -56,7 +56,7 @@ def about_model(model: Model) -> About:
     )
     told = {
         "Prevalence": ", ".join(f"{share:.2%}" for share in (shares[1:] if len(shares) == 2 else shares[:8])),
-        "Columns": grouped(kinds),
+        "Columns": console.grouped(kinds),
         "Model": f"{trees:,} trees; calibration: {_method(model.calibration)}",
         "Drivers": ", ".join(
             f"{name!r} {share:.0%}" for name, share in list(importance.items())[:5] if share

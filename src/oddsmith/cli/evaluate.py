@@ -9,8 +9,8 @@ from oddsmith.cli.arguments import AUTOMATIC, NO_ROLES, NO_SCORES, Data, Json, R
 from oddsmith.cli.costs import NO_COSTS, Costs
 from oddsmith.cli.labelled import Labelled, as_probability, open_labelled
 from oddsmith.cli.reporting import publish
-from oddsmith.cli.saved import fingerprint, open_with_labels, read_model
-from oddsmith.errors import InputError
+from oddsmith.cli.saved import learnt_from, open_with_labels, read_model
+from oddsmith.errors import InputError, warn
 from oddsmith.evaluation import Evaluation
 from oddsmith.table.files.options import ReadOptions
 from oddsmith.table.files.writing import check_outputs
@@ -58,8 +58,11 @@ def _of_columns(
     kind, names = scores.choice()
     if kind == "score":
         raise InputError("a score has no probability until it is calibrated; use calibrate with --report")
-    rows = open_labelled(data, reading, roles)
+    rows = open_labelled(data, reading, roles, names)
     p = as_probability(rows.scores(kind, names)[1], kind)
+    if roles.positive is None and p.ndim == 1 and p[rows.codes == 1].mean() < p[rows.codes == 0].mean():
+        other, event = rows.classes.tolist()
+        warn(f"probabilities are lower for {event!r}; if they are those of {other!r}, give it to --positive")
     policy = costs.policy_for(rows)
     return rows, evaluation.evaluate(
         rows.y, p, rows.weights, rows.groups, rows.by, time=rows.time, classes=rows.classes, policy=policy
@@ -71,12 +74,12 @@ def _of_model(
 ) -> tuple[Labelled, Evaluation]:
     model = read_model(path)
     rows, features = open_with_labels(model, data, reading, roles)
-    if fingerprint(features, rows.codes) == model.source.fingerprint:
+    if learnt_from(model, features, rows.codes):
         raise InputError(
-            "the model learnt from these very rows, so its figures on them would flatter it; "
+            f"{rows.file.name} holds the very rows that the model learnt from, which would flatter it; "
             "give new rows, or run fit with --report"
         )
-    policy = costs.policy_for(rows, model.policy)
+    policy = costs.policy_for(rows, model)
     return rows, evaluation.evaluate_model(
         oddsmith.load(path),
         features,

@@ -19,7 +19,6 @@ from oddsmith.cli.arguments import (
     Reading,
     Saved,
     Threads,
-    find_columns,
 )
 from oddsmith.cli.saved import read_features, read_model
 from oddsmith.cli.scoring import Scorer, beside_kept
@@ -95,7 +94,7 @@ def _write_effects(
 ) -> int:
     with open_table(data, reading, model.schema.names) as file:
         scorer = Scorer(model, file, NO_SCORES, threads)
-        write_rows(_effects(model, scorer, find_columns(file, keep)), output)
+        write_rows(_effects(model, scorer, file.columns(keep)), output)
     return scorer.rows
 
 

@@ -28,17 +28,15 @@ def export(model: Saved, /, *, output: Annotated[Path, Parameter(alias="-o")], j
     saved = read_model(model)
     to_onnx(saved, output)
     interface = Interface.of(saved)
-    names: dict[str, list[str]] = {}
-    for wanted in interface.inputs:
-        names.setdefault(wanted.meaning, []).append(wanted.name)
+    inputs = {wanted.name: wanted.meaning for wanted in interface.inputs}
     data = {
-        "inputs": {wanted.name: wanted.meaning for wanted in interface.inputs},
+        "inputs": inputs,
         "outputs": [interface.probabilities, interface.label],
         "classes": saved.classes,
         "output": output,
     }
     told = {
-        "Inputs": [f"{listed(alike)}: {meaning}" for meaning, alike in names.items()],
+        "Inputs": console.grouped(inputs),
         "Outputs": f"{interface.probabilities!r} of {listed(saved.classes)}, and {interface.label!r}",
         "Saved": str(output),
     }

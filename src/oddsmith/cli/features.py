@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 from cyclopts import Group, Parameter
 
-from oddsmith.cli.arguments import Names, find_columns
+from oddsmith.cli.arguments import Names
+from oddsmith.cli.console import grouped
 from oddsmith.cli.labelled import Labelled
 from oddsmith.errors import InputError, listed, warn
 from oddsmith.table.files.cells import TableFile
@@ -28,7 +29,7 @@ class Choices:
     """This column holds numbers; any other cell is missing."""
 
     def found_in(self, file: TableFile) -> dict[str, list[str]]:
-        found = {option: find_columns(file, names) for option, names in vars(self).items()}
+        found = {option: file.columns(names) for option, names in vars(self).items()}
         for one, other in [
             ("categorical", "numeric"),
             *(("drop", o) for o in ("use", "categorical", "numeric")),
@@ -111,10 +112,3 @@ def _kind(dtype: pl.DataType) -> str:
     if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
         return "category"
     return "date" if isinstance(dtype, pl.Date | pl.Datetime) else "number"
-
-
-def grouped(entries: dict[str, str]) -> list[str]:
-    names: dict[str, list[str]] = {}
-    for name, what in entries.items():
-        names.setdefault(what, []).append(name)
-    return [f"{what}: {listed(columns)}" for what, columns in names.items()]

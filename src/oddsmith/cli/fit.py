@@ -18,9 +18,10 @@ from oddsmith.cli.saved import fingerprint, read_prevalence
 from oddsmith.cli.streamed import StreamedRows, is_several, labelled_rows, open_source
 from oddsmith.decision.policy import Policy
 from oddsmith.distributed.parquet import find_files
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, listed, warn
 from oddsmith.inputs import check_number
 from oddsmith.model.model import Model
+from oddsmith.shift.prevalence import as_shares
 from oddsmith.table.files.writing import check_outputs
 
 if TYPE_CHECKING:
@@ -142,7 +143,9 @@ def _fitted(rows: Labelled, features: Features, fitting: Fitting) -> Model:
     with console.progress("Fitting") as advance:
         estimator = fitting.estimator(prevalence=prevalence)
         estimator.fit(*arguments, progress=lambda event: advance(event.done, 1))
-    source = replace(rows.typist.source(rows.target), fingerprint=mark)
+    if unread := [column.name for column in estimator.model_.schema.columns if column.identifier]:
+        warn(f"nothing was learnt from {listed(unread)}, since nearly every row has its own value")
+    source = replace(rows.typist.source(rows.target), rows=int(rows.counts.sum()), fingerprint=mark)
     return replace(estimator.model_, classes=rows.classes, source=source)
 
 
@@ -155,13 +158,17 @@ def _with_decisions(model: Model, costs: Costs, policy: Policy | None) -> Model:
 def _cross_evaluate(
     rows: Labelled, features: pl.DataFrame, fitting: Fitting, policy: Policy | None, folds: int | None
 ) -> "Evaluation":
-    """Without the given prevalence, which does not hold in these rows."""
+    """A given prevalence weights the rows, so that rates and costs are those of the population."""
     from oddsmith.evaluation import cross_evaluate
 
+    prevalence = None
+    if fitting.prevalence:  # here the classes are in sorted order
+        given = read_prevalence(fitting.prevalence, rows.classes)
+        prevalence = as_shares(given, "--prevalence", len(rows.classes))[rows.classes.argsort()]
     large = len(features) >= _ROWS_FOR_ONE_SPLIT and rows.counts.min() >= _EVENTS_FOR_ONE_SPLIT
     with console.progress("Evaluating") as advance, console.muted():
         return cross_evaluate(
-            fitting.estimator(),
+            fitting.estimator(prevalence=prevalence),
             features,
             rows.y,
             rows.groups,

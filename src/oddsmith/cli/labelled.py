@@ -10,35 +10,40 @@ import polars as pl
 
 from oddsmith import odds
 from oddsmith.calibration.calibrator import read_scores
-from oddsmith.cli.arguments import Roles, find_columns
+from oddsmith.cli.arguments import Roles
 from oddsmith.errors import InputError, listed, warn
-from oddsmith.inputs import ROUNDING, Array, Floats
-from oddsmith.table.files.cells import TableFile
+from oddsmith.inputs import Array, Floats
+from oddsmith.table.files.cells import TableFile, complete_numbers, refuse_rows
 from oddsmith.table.files.inference import Typist
 from oddsmith.table.files.labels import find_label, guess_positive, match_labels, read_labels
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.options import ReadOptions
-from oddsmith.table.files.words import as_text, fold, tidy_cells
+from oddsmith.table.files.words import fold, group_keys
 
 
 class Labelled:
     """The rows that have a label. Of two `classes` the positive one is last, and `codes` index them."""
 
     def __init__(
-        self, file: TableFile, roles: Roles, as_written: Collection[str] = (), classes: Array | None = None
+        self,
+        file: TableFile,
+        roles: Roles,
+        as_written: Collection[str] = (),
+        classes: Array | None = None,
+        score: str = "",
     ) -> None:
         """`classes` are a model's. Without them, they are the labels found."""
         self.file, self.target = file, self.find_target(file, roles)
         self.group, self.order, self.weight = (
             name and file.column(name) for name in (roles.group, roles.time, roles.weight)
         )
-        self.subgroups = find_columns(file, roles.by)
+        self.subgroups = file.columns(roles.by)
         if self.target in (self.group, self.order, self.weight, *self.subgroups):
             raise InputError(f"{self.target!r} is the target, and so can have no other role")
         self.typist = Typist(file, {self.target, *as_written, *self.subgroups, *filter(None, [self.group])})
         warn_of_skipped(file)
         cells = self.typist.cells[self.target]
-        self.classes = find_classes(cells, roles.positive) if classes is None else classes
+        self.classes = find_classes(cells, roles.positive, score) if classes is None else classes
         codes = match_labels(cells, self.classes.tolist())
         self._has_label = codes.is_not_null()
         self.codes = self.kept(codes).to_numpy()
@@ -69,7 +74,7 @@ class Labelled:
 
     @property
     def positive(self) -> Any:
-        return self.classes.tolist()[1] if len(self.classes) == 2 else None
+        return positive_of(self.classes)
 
     def check_class_sizes(self) -> None:
         """Before fitting: a label that occurs once is a slip more often than a class."""
@@ -83,15 +88,14 @@ class Labelled:
     def weights(self) -> Floats | None:
         if self.weight is None:
             return None
-        weights = self.typist.numbers(self.weight)
-        self._refuse(weights < 0, self.weight, "is negative")
+        refuse_rows((self.typist.numbers(self.weight) < 0) & self._has_label, "is negative")
         return self.numbers(self.weight)
 
     @cached_property
     def groups(self) -> Array | None:
         if self.group is None:
             return None
-        return self._complete(tidy_cells(as_text(self.typist.cells[self.group]))).rank("dense").to_numpy()
+        return self._complete(group_keys(self.typist.cells[self.group])).rank("dense").to_numpy()
 
     @cached_property
     def time(self) -> Array | None:
@@ -109,11 +113,10 @@ class Labelled:
         columns = (self.kept(self.typist.categories(name)).fill_null("(missing)") for name in self.subgroups)
         return {column.name: column.to_numpy() for column in columns} or None
 
-    def numbers(self, name: str) -> Floats:
-        """A column that needs a finite number in every row."""
+    def numbers(self, name: str, probabilities: bool = False) -> Floats:
+        """A column that needs a finite number, or a probability, in every row that has a label."""
         values = self.typist.numbers(self.file.column(name)).cast(pl.Float64)
-        self._refuse(~values.is_finite(), values.name, "is not a finite number")
-        return self._complete(values).to_numpy()
+        return complete_numbers(values.set(~self._has_label, 0), probabilities)[self._has_label.to_numpy()]
 
     def periods(self, name: str) -> Array:
         """A code for each row, from a column that needs a value in all of them."""
@@ -121,16 +124,10 @@ class Labelled:
 
     def scores(self, kind: str, names: Sequence[str]) -> tuple[list[str], Floats]:
         """Another model's output: the columns in the order of the classes, and their values."""
-        columns = _in_class_order(find_columns(self.file, names), self.classes)
+        columns = _in_class_order(self.file.columns(names), self.classes)
         if self.target in columns:
             raise InputError(f"{self.target!r} is the target, and so cannot be the model's output too")
-        if kind == "probability":
-            for name in columns:
-                outside = ~self.typist.numbers(name).is_between(-ROUNDING, 1 + ROUNDING)
-                self._refuse(
-                    outside, name, "is not a probability", "divide percentages by 100, or use --score"
-                )
-        values = np.column_stack([self.numbers(name) for name in columns])
+        values = np.column_stack([self.numbers(name, kind == "probability") for name in columns])
         return columns, values[:, 0] if len(columns) == 1 else values
 
     def account(self) -> dict[str, Any]:
@@ -168,20 +165,19 @@ class Labelled:
         }
 
     def _complete(self, values: pl.Series) -> pl.Series:
-        self._refuse(values.is_null(), values.name, "is missing")
+        refuse_rows(values.is_null() & self._has_label, "is missing")
         return self.kept(values)
 
-    def _refuse(
-        self, flags: pl.Series, name: str, fault: str, cure: str = "mend or remove those rows"
-    ) -> None:
-        if len(rows := (flags & self._has_label).arg_true()):
-            count = f"{len(rows):,} rows, first " if len(rows) > 1 else ""
-            raise InputError(f"column {name!r} {fault} in {count}row {rows[0] + 1:,}; {cure}")
+
+def open_labelled(path: Path, reading: ReadOptions, roles: Roles, scores: Sequence[str] = ()) -> Labelled:
+    """The name of a lone column of `scores` may tell which class they are for."""
+    with open_table(path, reading, [roles.target or "", *scores]) as file:
+        columns = file.columns(scores)
+        return Labelled(file, roles, score=columns[0] if len(columns) == 1 else "")
 
 
-def open_labelled(path: Path, reading: ReadOptions, roles: Roles) -> Labelled:
-    with open_table(path, reading, [roles.target or ""]) as file:
-        return Labelled(file, roles)
+def positive_of(classes: Array) -> Any:
+    return classes.tolist()[1] if len(classes) == 2 else None
 
 
 def warn_of_skipped(file: TableFile) -> None:
@@ -197,7 +193,7 @@ def as_probability(values: Floats, kind: str) -> Floats:
     return odds.to_probability(checked) if checked.ndim == 1 else odds.softmax(checked)
 
 
-def find_classes(cells: pl.Series, positive: str | None) -> Array:
+def find_classes(cells: pl.Series, positive: str | None, score: str = "") -> Array:
     found = read_labels(cells).drop_nulls().unique().sort().to_list()
     if len(found) < 2:
         held = f"only {listed(found)}" if found else "no labels"
@@ -207,13 +203,13 @@ def find_classes(cells: pl.Series, positive: str | None) -> Array:
             f"--positive is for two classes, but {cells.name!r} has {len(found)}: {listed(found)}"
         )
     if len(found) == 2:
-        event = guess_positive(found) if positive is None else find_label(positive, found)
+        event = guess_positive(found, score) if positive is None else find_label(positive, found)
         found.sort(key=lambda label: label == event)
     return np.array(found, dtype=object if isinstance(found[0], str) else None)
 
 
 def _in_class_order(columns: list[str], classes: Array) -> list[str]:
-    """Columns named after the labels, as p_low and p_high are, go by name; otherothers go in sorted order."""
+    """Columns named after the labels, as p_low and p_high are, go by name; others go in sorted order."""
     if len(columns) == 1 and len(classes) == 2:
         return columns
     if len(columns) != len(classes):

@@ -10,6 +10,7 @@ from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, Json, Reading
 from oddsmith.errors import InputError
 from oddsmith.inputs import Floats
+from oddsmith.table.files.cells import complete_numbers
 from oddsmith.table.files.inference import Typist
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.options import ReadOptions
@@ -75,10 +76,7 @@ Answers = dict[str, tuple[Any, str]]  # each figure, and its sentence
 
 def _read_probabilities(path: Path, name: str, reading: ReadOptions) -> Floats:
     with open_table(path, reading, [name]) as file:
-        p = Typist(file).numbers(file.column(name))
-    if len(wrong := (~p.is_between(0, 1)).fill_null(True).arg_true()):
-        raise InputError(f"column {p.name!r} has no probability from 0 to 1 in row {wrong[0] + 1:,}")
-    return p.to_numpy()
+        return complete_numbers(Typist(file).numbers(file.column(name)), probabilities=True)
 
 
 def _about_hits(p: Floats, tested: int | None, hits: int | None, confidence: float) -> Answers:

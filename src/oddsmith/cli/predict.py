@@ -20,17 +20,16 @@ from oddsmith.cli.arguments import (
     Saved,
     Scores,
     Threads,
-    find_columns,
 )
 from oddsmith.cli.costs import NO_COSTS, Costs
-from oddsmith.cli.saved import read_saved
+from oddsmith.cli.labelled import positive_of
+from oddsmith.cli.saved import read_groups, read_saved
 from oddsmith.cli.scoring import Scored, Scorer, beside_kept, needed_columns
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.model.model import Model
 from oddsmith.table.files.opening import open_table
-from oddsmith.table.files.words import as_text, tidy_cells
 from oddsmith.table.files.writing import check_outputs, write_rows
 
 
@@ -67,10 +66,10 @@ def predict(
         raise InputError("--reasons needs a model from fit; a calibrator sees only scores")
     with open_table(data, reading, needed_columns(saved, scores)) as file:
         scorer = Scorer(saved, file, scores, threads)
-        results = _results(scorer, costs, find_columns(file, keep), reasons)
+        results = _results(scorer, costs, file.columns(keep), reasons)
         write_rows(results, output, as_json=json)
     if output is not None:
-        positive = saved.classes[1] if len(saved.classes) == 2 else None
+        positive = positive_of(saved.classes)
         meaning = "" if positive is None else f"; the probability is that of {listed([positive])}"
         done = {"rows": scorer.rows, "output": output, "classes": saved.classes, "positive": positive}
         console.show(json, done, f"Wrote {scorer.rows:,} rows to {output}{meaning}.")
@@ -94,8 +93,8 @@ def _probabilities(p: Floats, classes: Array) -> list[pl.Series]:
 def _policy(
     saved: Model | SavedCalibrator, costs: Costs, amounts: dict[str, Floats], periods: Array | None = None
 ) -> Policy | None:
-    own = saved.policy if isinstance(saved, Model) else None
-    return costs.policy(len(saved.classes), amounts.__getitem__, own, periods)
+    model = saved if isinstance(saved, Model) else None
+    return costs.policy(len(saved.classes), amounts.__getitem__, model, periods)
 
 
 def _decider(scorer: Scorer, costs: Costs) -> Callable[[Scored], pl.DataFrame]:
@@ -120,15 +119,8 @@ def _rationed(scorer: Scorer, costs: Costs, trial: Policy) -> pl.DataFrame:
         batches = scorer.batches("Ranking", costs.columns, per)
         p, values, cells = zip(*((b.p, b.amounts, b.cells.select(per)) for b in batches), strict=True)
     amounts = {name: np.concatenate([part[name] for part in values]) for name in costs.columns}
-    periods = _periods(pl.concat(cells).to_series()) if per else None
+    periods = read_groups(pl.concat(cells).to_series()) if per else None
     return _actions(_policy(scorer.saved, costs, amounts, periods) or trial, np.concatenate(p))
-
-
-def _periods(cells: pl.Series) -> Array:
-    if (tidy := tidy_cells(as_text(cells))).has_nulls():
-        first = tidy.is_null().arg_true()[0] + 1
-        raise InputError(f"column {cells.name!r} is missing in row {first:,}; give every row its period")
-    return tidy.rank("dense").to_numpy()
 
 
 def _labels(p: Floats, classes: Array, threshold: float) -> pl.DataFrame:

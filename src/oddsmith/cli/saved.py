@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from oddsmith import storage
@@ -14,13 +15,15 @@ from oddsmith.cli.labelled import Labelled, warn_of_skipped
 from oddsmith.errors import InputError, ModelFileError
 from oddsmith.inputs import Array
 from oddsmith.model.model import Model
-from oddsmith.table.files.cells import TableFile
+from oddsmith.table.files.cells import TableFile, refuse_rows
 from oddsmith.table.files.conforming import Conformer
 from oddsmith.table.files.labels import find_label
 from oddsmith.table.files.opening import check_exists, open_table
 from oddsmith.table.files.options import ReadOptions
 from oddsmith.table.files.source import Source
-from oddsmith.table.files.words import as_text, tidy_cells
+from oddsmith.table.files.words import as_text, group_keys
+
+_FINGERPRINT_ROWS, _FINGERPRINT_COLUMNS = 1_000, 20
 
 
 def read_saved(path: Path) -> Model | SavedCalibrator:
@@ -62,12 +65,18 @@ def read_grouped_features(
             (conformer.typed(batch), batch[extra])
             for batch, _ in file.batches(conformer.plain_numbers(extra))
         ]
-    features, groups = (pl.concat(frames) for frames in zip(*parts, strict=True))
+    features, groups = (pl.concat(frames, how="vertical_relaxed") for frames in zip(*parts, strict=True))
     conformer.finish()
     warn_of_skipped(file)
     if features.is_empty():
         raise InputError(f"{file.name} has a header but no rows; export it again")
-    return features, tidy_cells(as_text(groups.to_series())).to_numpy() if extra else None
+    return features, read_groups(groups.to_series()) if extra else None
+
+
+def read_groups(cells: pl.Series) -> Array:
+    keys = group_keys(cells)
+    refuse_rows(keys.is_null(), "is missing")
+    return keys.rank("dense").to_numpy()
 
 
 def open_with_labels(
@@ -88,9 +97,27 @@ def open_with_labels(
 
 
 def fingerprint(features: pl.DataFrame, codes: Array) -> str:
-    """Enough to know the training rows again in any dialect, and to learn nothing about them."""
-    top = pl.DataFrame([as_text(column) for column in features.head(1000)[:, :50]])
-    return hashlib.sha256(top.write_csv().encode() + codes.tobytes()).hexdigest()[:16]
+    """Enough to know the training rows again in any order and dialect, and to learn nothing about them."""
+    columns = [pl.Series(codes), *map(_comparable, features[:, :_FINGERPRINT_COLUMNS])]
+    rows = pl.DataFrame({str(number): column for number, column in enumerate(columns)})
+    first = rows.bottom_k(_FINGERPRINT_ROWS, by=rows.columns).sort(rows.columns, nulls_last=True)
+    return hashlib.sha256(first.write_csv().encode() + np.bincount(codes).tobytes()).hexdigest()[:16]
+
+
+def _comparable(values: pl.Series) -> pl.Series:
+    if isinstance(values.dtype, pl.Date | pl.Datetime):
+        return values.dt.timestamp("us")
+    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+        return values.cast(pl.Float64).fill_nan(None)
+    return as_text(values)
+
+
+def learnt_from(model: Model, features: pl.DataFrame, codes: Array) -> bool:
+    """Whether these are the training rows, or begin or end with them, as a register's later export does."""
+    count = model.source.rows
+    starts = {0, len(codes) - count} if 0 < count <= len(codes) else ()
+    parts = (slice(start, start + count) for start in starts)
+    return any(fingerprint(features[part], codes[part]) == model.source.fingerprint for part in parts)
 
 
 def read_prevalence(words: Sequence[str], classes: Array) -> float | list[float]:

@@ -9,13 +9,13 @@ import polars as pl
 
 from oddsmith.calibration.calibrator import Calibrator, SavedCalibrator
 from oddsmith.cli import console
-from oddsmith.cli.arguments import Scores, find_columns
+from oddsmith.cli.arguments import Scores
 from oddsmith.cli.labelled import warn_of_skipped
 from oddsmith.cli.saved import conformer_for, source_of
 from oddsmith.errors import InputError, listed
-from oddsmith.inputs import ROUNDING, Floats
+from oddsmith.inputs import Floats
 from oddsmith.model.model import Model, warn_of_unseen
-from oddsmith.table.files.cells import TableFile
+from oddsmith.table.files.cells import TableFile, complete_numbers
 from oddsmith.table.files.conforming import Conformer
 from oddsmith.table.files.source import Source
 
@@ -57,7 +57,9 @@ class Scorer:
         with console.progress(doing) as advance:
             for cells, share in self.file.batches(conformer.plain_numbers(kept)):
                 features, extra = conformer.typed(cells), numbers.typed(cells) if numbers else cells
-                values = {name: self._finite(extra[column]) for name, column in names.items()}
+                values = {
+                    name: complete_numbers(extra[column], False, self.rows) for name, column in names.items()
+                }
                 yield Scored(self.rows, cells, features, self._probabilities(features, unseen), values)
                 self.rows += len(cells)
                 advance(share, 1)
@@ -70,7 +72,7 @@ class Scorer:
             return conformer_for(self.saved, self.file)
         names = needed_columns(self.saved, self._scores)
         if self._scores.given:
-            return _own_numbers(self.file, find_columns(self.file, names))
+            return _own_numbers(self.file, self.file.columns(names))
         return Conformer(self.file, dict.fromkeys(names, "number"), {}, source_of(self.saved))
 
     def _probabilities(self, features: pl.DataFrame, unseen: Counter[str]) -> Floats:
@@ -79,18 +81,8 @@ class Scorer:
         if isinstance(self.saved, Model):
             return self.saved.predict_proba(features, n_jobs=self.threads, unseen=unseen)
         probabilities = self.saved.calibration.kind == "probability"
-        scores = np.column_stack([self._finite(column, probabilities) for column in features])
+        scores = np.column_stack([complete_numbers(column, probabilities, self.rows) for column in features])
         return Calibrator.from_record(self.saved).predict_proba(scores)
-
-    def _finite(self, column: pl.Series, probabilities: bool = False) -> Floats:
-        values = column.cast(pl.Float64, strict=False)
-        valid = values.is_between(-ROUNDING, 1 + ROUNDING) if probabilities else values.is_finite()
-        if len(wrong := (~valid.fill_null(False)).arg_true()):
-            wanted = "probability" if probabilities else "finite number"
-            raise InputError(
-                f"column {column.name!r} has no {wanted} in row {self.rows + wrong[0] + 1:,}; mend that row"
-            )
-        return values.to_numpy()
 
 
 def beside_kept(cells: pl.DataFrame, kept: list[str], results: pl.DataFrame) -> pl.DataFrame:

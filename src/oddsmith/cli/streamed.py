@@ -25,7 +25,7 @@ from oddsmith.table.files.labels import match_labels
 from oddsmith.table.files.opening import is_parquet, open_table
 from oddsmith.table.files.options import MOST_CLASSES, ReadOptions
 from oddsmith.table.files.source import Source
-from oddsmith.table.files.words import as_text, tidy_cells
+from oddsmith.table.files.words import as_text, group_keys, tidy_cells
 
 MOST_CELLS_IN_MEMORY = 200_000_000
 _SAMPLED_CELLS = 5_000_000
@@ -155,9 +155,7 @@ class _Roles:
         beside = {"y": codes.fill_null(0).to_numpy(), "sample_weight": np.where(codes.is_null(), 0, weights)}
         if self.group:
             groups = cells[self.group]
-            beside["groups"] = (
-                groups if groups.dtype.is_numeric() else tidy_cells(as_text(groups))
-            ).to_numpy()
+            beside["groups"] = (groups if groups.dtype.is_numeric() else group_keys(groups)).to_numpy()
         return beside | ({"time": typed[self.order].to_numpy()} if self.order else {})
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from oddsmith.errors import InputError
+from oddsmith.inputs import ROUNDING, Floats
 from oddsmith.table.files.options import MOST_CELL_BYTES, ReadOptions
 from oddsmith.table.files.words import Vocabulary
 
@@ -92,6 +93,26 @@ class TableFile(ABC):
         """The columns named by an option that may be repeated, or given a list with commas."""
         lists = ([name] if self.vocabulary.get(name) else name.split(",") for name in names or ())
         return list(dict.fromkeys(self.column(name) for parts in lists for name in parts))
+
+
+def refuse_rows(
+    flags: pl.Series, fault: str, cure: str = "mend or remove those rows", rows_before: int = 0
+) -> None:
+    """Stop if any flag is set. `flags` bear the name of their column."""
+    if len(rows := flags.arg_true()):
+        count = f"{len(rows):,} rows, first " if len(rows) > 1 else ""
+        raise InputError(f"column {flags.name!r} {fault} in {count}row {rows_before + rows[0] + 1:,}; {cure}")
+
+
+def complete_numbers(values: pl.Series, probabilities: bool = False, rows_before: int = 0) -> Floats:
+    """A column that needs a finite number, or a probability, in every row."""
+    values = values.cast(pl.Float64, strict=False)
+    refuse_rows(values.is_null(), "is missing", rows_before=rows_before)
+    refuse_rows(~values.is_finite(), "is not a finite number", rows_before=rows_before)
+    if probabilities:
+        cure = "divide percentages by 100, and calibrate other values with --score"
+        refuse_rows(~values.is_between(-ROUNDING, 1 + ROUNDING), "is not a probability", cure, rows_before)
+    return values.to_numpy()
 
 
 def check_cell_lengths(cells: pl.DataFrame) -> pl.DataFrame:

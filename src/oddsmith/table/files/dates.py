@@ -24,7 +24,7 @@ _CLEAR = {
 }
 _DOUBTFUL = r"^\d\d?-\d\d?-\d{4}$"
 _ORDERS = {"day-first": {_DOUBTFUL: "%d-%m-%Y"}, "month-first": {_DOUBTFUL: "%m-%d-%Y"}}
-_SHORT_YEAR = r"^(\d\d?)-(\d\d?|[a-z]+)-(\d\d)$"
+_SHORT_YEAR = r"^(\d\d?)-(\d\d?|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)-(\d\d)$"
 _FIRST_SHORT_YEAR = 1940  # tables hold many more births before 1970 than dates after 2040
 _SERIAL_ORIGIN, _SERIAL_RANGE = (
     datetime(1899, 12, 30),

@@ -78,7 +78,7 @@ class Habits:
         return moments.alias(cells.name)
 
     def _column_mark(self, text: pl.Series) -> str | None:
-        marks = numbers.Marks.count(text)
+        marks = numbers.Marks.of(text)
         mark = marks.settle(self._marks.get(text.name, self.decimal))
         if mark is not None and (marks.doubtful or text.name in self._marks):
             _hold(self._marks, text.name, "--decimal", mark)
@@ -95,7 +95,7 @@ def _hold(held: dict[str, str], column: str, option: str, habit: str) -> None:
 
 
 def _file_mark(cells: pl.Series, usual: str | None) -> str | None:
-    marks = numbers.Marks.count(cells)
+    marks = numbers.Marks.of(cells)
     one_sided = _clear_winner({"point": marks.point, "comma": marks.comma})
     return (one_sided and marks.settle(usual)) or usual
 

@@ -25,7 +25,7 @@ class Marks(NamedTuple):
     doubtful: int
 
     @classmethod
-    def count(cls, cells: pl.Series) -> Self:
+    def of(cls, cells: pl.Series) -> Self:
         marked = _bare(cells.filter(cells.str.contains(r"\d[.,]\d")))
         point, comma = (marked.str.contains(pattern) for pattern, _ in _FORMS.values())
         return cls(*(int(flags.sum()) for flags in (point & ~comma, comma & ~point, point & comma)))

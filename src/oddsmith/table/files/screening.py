@@ -55,7 +55,7 @@ def find_leaks(features: pl.DataFrame, codes: Array) -> dict[str, str]:
         return {}
     labels = np.repeat(np.arange(len(by_class)), [len(rows) for rows in by_class])
     sizes = np.bincount(codes)
-    common = min(np.count_nonzero(2 * sizes >= sizes.max()), len(by_class))
+    common = min(int((2 * sizes >= sizes.max()).sum()), len(by_class))
     signs = {column.name: _sign(column, labels, common) for column in features[np.concatenate(by_class)]}
     return {name: sign for name, sign in signs.items() if sign}
 
