@@ -57,9 +57,8 @@ def unmasked(values: Any) -> Any:
     """Masked entries as missing values. `np.asarray` would lay bare whatever lies under the mask."""
     if not isinstance(values, np.ma.MaskedArray) or not np.ma.is_masked(values):
         return values
-    if values.dtype.kind in "fmM":
-        return values.filled(np.array("NaN" if values.dtype.kind == "f" else "NaT", values.dtype))
-    return np.where(values.mask, np.array(None), values.data)
+    gap = {"f": "NaN", "m": "NaT", "M": "NaT"}.get(values.dtype.kind)
+    return np.where(values.mask, np.array(gap, values.dtype if gap else object), values.data)
 
 
 def as_vector(values: ArrayLike, name: str, rows: int | None = None) -> Array:

@@ -98,6 +98,12 @@ def test_copied_rows_do_not_leak(container):
     )
 
 
+def test_a_column_of_lists_is_left_to_the_pipeline():
+    X = pd.DataFrame({"x": np.arange(200.0), "tags": [["a"] * (k % 3) for k in range(200)]})
+    pipeline = make_pipeline(make_column_transformer(("passthrough", ["x"])), SVC())
+    assert CalibratedClassifier(pipeline).fit(X, X.x > 99).score(X, X.x > 99) > 0.95
+
+
 def test_rows_that_recur_naturally_are_still_learnt():
     rng = np.random.default_rng(0)
     bits, town = rng.integers(2, size=(2000, 3)), rng.integers(200, size=2000)

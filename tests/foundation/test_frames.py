@@ -115,6 +115,11 @@ def test_huge_integers_stay_apart(base):
     assert np.diff(typed(in_numpy(base + np.arange(3, dtype=base.dtype)))[1]).tolist() == [1, 1]
 
 
+@pytest.mark.parametrize(("stand_in", "base"), [(0, 17 * 10**17), (2**63 - 1, 0), (-(2**63), 0)])
+def test_a_common_stand_in_does_not_blur_other_integers(stand_in, base):
+    assert np.diff(typed(in_numpy([base, base + 1] + [stand_in] * 9))[1])[0] == 1
+
+
 @pytest.mark.parametrize(
     "later",
     [

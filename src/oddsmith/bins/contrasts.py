@@ -53,7 +53,8 @@ def choose_pairs(sample: Table, numbers: NumberBins, most: int) -> tuple[Array, 
     products = np.array(ranks) @ np.array(ranks).T  # whole numbers, so exact on any number of threads
     norms = np.sqrt(products.diagonal()) + 1e-9
     correlation = np.triu(products / norms / norms[:, None], 1)
-    chosen, uses = [], np.where(np.array(spreads) > 0, 0, _MOST_USES)
+    chosen: list[tuple[int, int, float]] = []
+    uses = np.where(np.array(spreads) > 0, 0, _MOST_USES)
     for flat in np.argsort(-np.abs(correlation), axis=None, kind="stable")[: 50 * most].tolist():
         a, b = divmod(flat, len(varied))
         if len(chosen) == most or abs(correlation[a, b]) < _LEAST_CORRELATION:

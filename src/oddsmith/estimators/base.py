@@ -253,6 +253,6 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
 def _storable(option: Any) -> Any:
     if hasattr(option, "items"):
         return dict(option.items())
-    if isinstance(option, str) or not hasattr(option, "__iter__"):
+    if isinstance(option, str) or not np.iterable(option):
         return option
     return [_storable(part) for part in option]

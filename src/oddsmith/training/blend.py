@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oddsmith.bins.edges import spread_rows
 from oddsmith.calibration.newton import minimise
 from oddsmith.inputs import Array, Floats
 
@@ -12,7 +13,7 @@ _MOST_SCORES = 400_000
 
 def blend(base: Floats, members: Floats, labels: Array, weights: Floats | None) -> tuple[Floats, float]:
     """Weights for (members, rows, outputs) additions to (rows, outputs) scores, and a two-class intercept."""
-    rows = slice(None, None, -(-base.size // _MOST_SCORES))
+    rows = spread_rows(len(base), _MOST_SCORES // base.shape[1])
     base, members, labels = base[rows], members[:, rows], labels[rows]
     weights = np.ones(len(labels)) if weights is None else weights[rows]
     weights = weights * weights.sum() / (weights**2).sum()  # they now sum to the effective sample size

@@ -147,24 +147,29 @@ def gather(
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None")
     rows, (kept, weights) = frame.rows, present_rows(sample_weight if frame.rows else None, frame.rows)
-    y = as_vector(y, "y", rows)
+    y, lookup = as_vector(y, "y", rows), kept
     if isinstance(kept, np.ndarray):
         if not len(kept):
             raise InputError(NO_WEIGHT)
-        frame = frame.take(kept)
+        frame, lookup = frame.take(kept), np.full(rows, kept[0])
+        lookup[kept] = kept  # a dropped row copies a kept one, so that messages keep the caller's row numbers
     if weights is not None:
         weights = weights / float(exact_sum(weights) / len(weights)) if np.ptp(weights) else None
     schema, table = (like.schema, like.schema.read(frame)) if like else Schema.of(frame)
-    classes, labels = encode_classes(y[kept], like.classes if like else None)
+    classes, labels = encode_classes(y[lookup], like.classes if like else None)
     offsets = as_offset(offset, rows, 1 if len(classes) == 2 else len(classes))
+
+    def coded(read: Any, values: ArrayLike | None, name: str) -> Array | None:
+        return None if values is None else read(as_vector(values, name, rows)[lookup], rows)[kept]
+
     return Examples(
         schema,
         table,
         classes,
-        labels.astype(np.int32),
+        labels[kept].astype(np.int32),
         weights,
-        None if groups is None else group_codes(as_vector(groups, "groups", rows)[kept], table.rows),
-        None if time is None else time_ranks(as_vector(time, "time", rows)[kept], table.rows),
+        coded(group_codes, groups, "groups"),
+        coded(time_ranks, time, "time"),
         None if offsets is None else offsets[:, kept],
     )
 

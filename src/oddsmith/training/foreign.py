@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import _num_samples, column_or_1d, has_fit_parameter
 
 from oddsmith.errors import InputError
-from oddsmith.inputs import Array, Floats, as_vector, as_weights
+from oddsmith.inputs import Array, Floats, as_vector, as_weights, factorize
 from oddsmith.splits import group_codes, time_ranks
 from oddsmith.training.copies import group_copies
 
@@ -51,11 +51,8 @@ def with_copies_grouped(X: Any, rows: Rows, labels: Array) -> Rows:
     def columns() -> Iterator[Array]:
         for position in range(X.shape[1]):
             column = np.asarray(_safe_indexing(X, position, axis=1)).ravel()[rows.numbers]
-            yield (
-                column
-                if column.dtype.kind in "biuf"
-                else np.unique(column.astype(str), return_inverse=True)[1]
-            )
+            numeric = column.dtype.kind in "biuf"
+            yield column if numeric else factorize([str(value) for value in column], "X")[1]
 
     return rows._replace(groups=group_copies(columns, labels))
 

@@ -52,12 +52,12 @@ def fit_linear(
     if size > _MOST_COEFFICIENTS or size * examples.table.rows > _MOST_PRODUCTS:
         return None
     fits = [_Fit(problem, terms, loss) for problem in problems]
-    losses, best = [], []
+    least, best = np.inf, []
     for penalty in _PENALTIES:
         totals = np.sum(shop.pool.map(lambda fit: fit.descend(penalty), fits)[: len(folds)], axis=0)  # noqa: B023
-        if losses and totals[1] > losses[-1][1]:
+        if totals[1] > least:
             break
-        losses.append(totals)
+        least = totals[1]
         best = [(fit.coefficients, fit.added()) for fit in fits]
     held_out = np.concatenate([added[fold.test] for (_, added), fold in zip(best, folds, strict=False)])
     curvature = float(np.mean(examples.shares * (1 - examples.shares)))
@@ -141,7 +141,7 @@ def _make_terms(shop: Workshop, problem: Problem) -> _Terms:
     return _Terms(np.array(features), np.array(tables, np.float32), np.array(signs))
 
 
-def _standardised(edges: Floats, counts: Array) -> Floats:
+def _standardised(edges: Array, counts: Array) -> Floats:
     """Each code's value in units of two deviations, tails held at four, in a few even steps; 0 if missing."""
     edges = np.clip(edges, -1e150, 1e150)
     ends = edges[[0, -1]] + np.array([-1, 1]) * ((edges[-1] - edges[0]) / len(edges) or abs(edges[0]) or 1)

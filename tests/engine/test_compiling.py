@@ -1,0 +1,88 @@
+"""Compiled code is never stale, needs no writable folder, and is the same on every processor."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from llvmlite.binding import get_host_cpu_features
+
+from oddsmith.runtime import jit
+
+FIT_AND_SAVE = """
+import sys
+import numpy as np
+from oddsmith import CalibratedBoostingClassifier, GradientBoostingClassifier
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(600, 20)).cumsum(axis=1)
+y = np.digitize(X[:, 1] - X[:, 0] + rng.logistic(size=600), [-1, 1])
+X[::9, 1] = np.nan
+plain = GradientBoostingClassifier(n_estimators=9, max_depth=None, random_state=0).fit(X, y)
+calibrated = CalibratedBoostingClassifier().fit(X, y > 0)
+for name, model in ("plain", plain), ("calibrated", calibrated):
+    model.save(f"{sys.argv[1]}/{name}.odds")
+    np.save(f"{sys.argv[1]}/{name}.npy", model.predict_proba(X))
+"""
+
+
+def python(code, *arguments, folder=None, **variables):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, check=True
+    ).stdout
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A package with the real `jit`, and one kernel whose helper takes a constant from a third file."""
+    root = tmp_path / "oddsmith"
+    (root / "runtime").mkdir(parents=True)
+    shutil.copy(jit.__file__, root / "runtime")
+    files = {
+        "__init__": "",
+        "constant": "STEP = 1",
+        "inner": "from oddsmith.constant import STEP\nfrom oddsmith.runtime.jit import helper\n"
+        "@helper\ndef add(x): return x + STEP",
+        "outer": "from oddsmith.inner import add\nfrom oddsmith.runtime.jit import kernel\n"
+        "@kernel\ndef run(x): return add(x)",
+    }
+    for name, source in files.items():
+        (root / f"{name}.py").write_text(source)
+    return root
+
+
+def result_and_hits(package, **variables):
+    code = "from oddsmith.outer import run; print(run(10), len(run.stats.cache_hits))"
+    return python(code, folder=package.parent, NUMBA_CACHE_DIR="", **variables).split()
+
+
+def test_a_change_in_a_file_that_a_kernel_imports_compiles_it_again(package):
+    assert [result_and_hits(package) for _ in range(2)] == [["11", "0"], ["11", "1"]]
+    (package / "constant.py").write_text("STEP = 100")
+    assert result_and_hits(package) == ["110", "0"]
+
+
+def test_kernels_run_where_no_folder_can_be_written(package):
+    blocked = package / "__pycache__"
+    blocked.touch()  # a file in the folder's place stops even a superuser
+    assert result_and_hits(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ["11", "0"]
+
+
+@pytest.mark.parametrize(("processor", "features"), [("generic", ""), ("haswell", "+avx2,+fma")])
+def test_every_processor_saves_the_same_model(processor, features, tmp_path, cache, monkeypatch):
+    if features and not get_host_cpu_features().get("avx2"):
+        pytest.skip("this processor cannot run AVX2 code")
+    here, there = tmp_path / "here", tmp_path / "there"
+    here.mkdir(), there.mkdir()
+    monkeypatch.setattr(sys, "argv", ["", str(here)])
+    exec(FIT_AND_SAVE, {})
+    compiled = str(cache.mkdir(f"numba-{processor}"))
+    python(
+        FIT_AND_SAVE, there, NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=compiled
+    )
+    same = [
+        file.name for file in sorted(here.iterdir()) if file.read_bytes() == (there / file.name).read_bytes()
+    ]
+    assert same == ["calibrated.npy", "calibrated.odds", "plain.npy", "plain.odds"]

@@ -1,0 +1,175 @@
+"""A damaged file gives a clear error or a working model, never a crash or another kind of error."""
+
+import io
+import json
+import warnings
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from oddsmith import CalibratedBoostingClassifier, GradientBoostingClassifier, ModelFileError, load, storage
+
+MANIFEST = "oddsmith.json"
+STRANGERS = [None, -1, 2**70, float("nan"), "x", [], {"tuple": []}, {"array": "0.npy"}]
+
+
+@pytest.fixture(scope="module", params=["plain", "calibrated"])
+def saved(request, mixed, tmp_path_factory):
+    """A small model's file, and rows to try it on, of which some have values that it never met."""
+    path = tmp_path_factory.mktemp("models") / "model.odds"
+    if request.param == "plain":
+        X, y = mixed(200, classes=3)
+        GradientBoostingClassifier(n_estimators=2, random_state=0).fit(X, y).save(path)
+    else:
+        X, y = mixed(200)
+        model = CalibratedBoostingClassifier(prevalence=0.2).fit(X, y).model_
+        few_trees = model.ensemble.part(len(model.ensemble.forest) - 4, len(model.ensemble.forest))
+        replace(model, ensemble=few_trees).save(path)
+    rows = X[:20].copy()
+    rows.loc[0, "town"], rows.loc[1, "age"] = "elsewhere", np.nan
+    return path, rows
+
+
+def members_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=True)
+    return buffer.getvalue()
+
+
+def opened(data, folder):
+    """The model in these bytes, or None if it is refused."""
+    (folder / "damaged.odds").write_bytes(data)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return load(folder / "damaged.odds")
+    except ModelFileError:
+        return None
+
+
+def check_works(model, rows):
+    """A model that loads may ask for other input, but what it returns is probabilities."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            p, alone = model.predict_proba(rows), model.predict_proba(rows[2:3])
+        except ValueError as error:
+            assert "column" in str(error) or "offset" in str(error)
+            return
+        assert np.isfinite(p).all() and np.allclose(p.sum(axis=1), 1)
+        np.testing.assert_allclose(alone[0], p[2], rtol=1e-9)
+        assert len(model.predict(rows)) == len(model.decision_function(rows)) == len(rows)
+        assert len(model.explain(rows[:3]).log_odds) == 3
+
+
+def altered_arrays(array, rng):
+    yield from (array[:-1] if array.ndim else array[None], np.append(array, array), array[None])
+    yield array.astype(np.int16 if array.dtype.kind in "biuf" else "S1")
+    if array.size and array.dtype.kind in "iuf":
+        whole = array.dtype.kind != "f"
+        ends = [np.iinfo(array.dtype).min, np.iinfo(array.dtype).max, 0, 1] if whole else [np.nan, np.inf, -1]
+        for value in ends * (array.shape[-1] if array.dtype == np.int32 else 1):
+            changed = array.copy()
+            changed.flat[rng.integers(array.size)] = value
+            yield changed
+
+
+def altered_manifests(node):
+    """Copies with one entry replaced or dropped. Of a list, only the first and last entries are."""
+    places = node if isinstance(node, dict) else {0, len(node) - 1} if isinstance(node, list) and node else []
+    for place in places:
+        for stranger in [*STRANGERS, *altered_manifests(node[place])]:
+            changed = node.copy()
+            changed[place] = stranger
+            yield changed
+        changed = node.copy()
+        del changed[place]
+        yield changed
+
+
+def test_a_file_cut_short_is_refused(saved, tmp_path):
+    data = saved[0].read_bytes()
+    for length in np.linspace(0, len(data) - 1, 60).astype(int):
+        assert opened(data[:length], tmp_path) is None
+
+
+def test_a_flipped_bit_is_refused_or_changes_nothing(saved, tmp_path):
+    data, rows, rng = saved[0].read_bytes(), saved[1][2:], np.random.default_rng(0)
+    expected, refused = load(saved[0]).predict_proba(rows), 0
+    for bit in rng.integers(8 * len(data), size=300):
+        flipped = bytearray(data)
+        flipped[bit // 8] ^= 1 << bit % 8
+        if (model := opened(flipped, tmp_path)) is None:
+            refused += 1
+        else:  # the bit was in a part of the zip that says nothing of the model, such as a date
+            np.testing.assert_array_equal(model.predict_proba(rows), expected)
+    assert refused > 150
+
+
+def test_altered_arrays_in_a_sound_zip(saved, tmp_path):
+    members, rng = members_of(saved[0]), np.random.default_rng(0)
+    for name in sorted(members.keys() - {MANIFEST}):
+        with np.errstate(all="ignore"):
+            arrays = list(altered_arrays(np.load(io.BytesIO(members[name])), rng))
+        for array in arrays:
+            if model := opened(zipped(members | {name: npy(array)}), tmp_path):
+                check_works(model, saved[1])
+
+
+def test_altered_entries_in_the_manifest(saved, tmp_path):
+    members, rng = members_of(saved[0]), np.random.default_rng(0)
+    manifests = list(altered_manifests(json.loads(members[MANIFEST])))
+    for number in rng.permutation(len(manifests))[:400]:
+        if model := opened(zipped(members | {MANIFEST: json.dumps(manifests[number])}), tmp_path):
+            check_works(model, saved[1])
+
+
+@pytest.mark.parametrize("field", range(6))
+def test_an_index_out_of_range_is_refused(saved, tmp_path, field):
+    members = members_of(saved[0])
+    forest = json.loads(members[MANIFEST])["content"]["fields"]["ensemble"]["fields"]["forest"]
+    name = forest["fields"]["splits"]["array"]
+    for value in 1000, -1000, 2**31 - 1, -(2**31):
+        splits = np.load(io.BytesIO(members[name]))
+        splits[-1, field] = value
+        assert opened(zipped(members | {name: npy(splits)}), tmp_path) is None
+
+
+def test_a_pickle_is_never_run(saved, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "sprung").touch, ()
+
+    assert opened(zipped(members_of(saved[0]) | {"0.npy": npy(np.array([Trap()]))}), tmp_path) is None
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved, tmp_path):
+    manifest = json.dumps({"format": storage.FORMAT + 1, "content": {"record": "yet to be invented"}})
+    (tmp_path / "new.odds").write_bytes(zipped({MANIFEST: manifest}))
+    with pytest.raises(ModelFileError, match=r"newer than format 1; upgrade"):
+        load(tmp_path / "new.odds")
+
+
+def test_a_record_that_is_no_model_is_refused(saved, tmp_path):
+    storage.write(tmp_path / "part.odds", load(saved[0]).model_.schema)
+    with pytest.raises(ModelFileError, match="neither a model nor a calibrator"):
+        load(tmp_path / "part.odds")
+
+
+def test_saving_again_gives_the_same_bytes(saved, tmp_path):
+    load(saved[0]).save(tmp_path / "again.odds")
+    assert (tmp_path / "again.odds").read_bytes() == saved[0].read_bytes()
