@@ -56,7 +56,7 @@ def test_shares_of_three_classes_go_by_label(three_classes):
         model.with_prevalence(X=X),
         model.recalibrate(X, y),
     ):
-        np.testing.assert_allclose(moved.predict_proba(X).mean(axis=0), [0.7, 0.2, 0.1], atol=0.06)
+        np.testing.assert_allclose(moved.predict_proba(X).mean(axis=0), [0.7, 0.2, 0.1], atol=0.03)
         assert {"x0", "x2"} <= set(moved.monitor(X, y).drifted) <= {"x0", "x1", "x2", "(calibration)"}
 
 

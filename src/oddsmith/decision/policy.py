@@ -163,8 +163,7 @@ class Policy:
 
     def __repr__(self) -> str:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
-        with np.printoptions(threshold=4, edgeitems=2):
-            return f"Policy({', '.join(f'{k}={v!r}' for k, v in given.items() if v is not None)})"
+        return f"Policy({', '.join(f'{k}={_shown(v)}' for k, v in given.items() if v is not None)})"
 
     def _cheapest(self, p: Floats, rows: slice, barred: tuple[Any, ...] = ()) -> tuple[Array, Floats]:
         table, some = self.cost_table, p[rows]
@@ -245,3 +244,10 @@ class Policy:
         if not 0 < len(set(limited)) < len(self.actions):
             raise InputError(f"capacity needs limited= to name some, not all, of {listed(self.actions)}")
         return limited
+
+
+def _shown(value: Any) -> str:
+    """Values that belong to rows stay out of logs and reports."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{k!r}: ({', '.join(map(_shown, v))})" for k, v in value.items()) + "}"
+    return f"<{len(value):,} values>" if isinstance(value, np.ndarray) else repr(value)

@@ -40,11 +40,8 @@ def realised_cost(
     outcomes = with_probabilities(y, p, sample_weight, positive, classes)
     policy.check_rows(outcomes.given)
     policy = policy.take(outcomes.kept)
-    if outcomes.weights is not None and (policy.capacity or 0) >= 1:
-        warn(
-            f"capacity={policy.capacity:g} counts rows, but weights do not say how many these stand for, "
-            f"so they are taken to be {len(outcomes.labels):,}; give capacity as a share of the rows"
-        )
+    if caveat := capacity_caveat(policy, outcomes.weights):
+        warn(caveat)
     actions, wishes, draws = policy.allocate(outcomes.values, outcomes.weights)
     costs = _incurred(policy, actions, outcomes.labels)
     for tied, chance in draws:
@@ -52,6 +49,16 @@ def realised_cost(
             _incurred(policy.take(tied), wishes[tied], outcomes.labels[tied]) - costs[tied]
         )
     return _mean_cost(costs, outcomes.weights, outcomes.groups(groups), _costly_error(policy))
+
+
+def capacity_caveat(policy: Policy, weights: Floats | None) -> str | None:
+    """Weights are relative, so a number of places has no one meaning among them."""
+    if weights is None or not np.ptp(weights) or (policy.capacity or 0) < 1:
+        return None
+    return (
+        f"capacity={policy.capacity:g} counts rows, but weights do not say how many these stand for, so the "
+        f"cost is that of a population of only {len(weights):,}; give capacity as a share of the rows"
+    )
 
 
 def net_benefit(

@@ -100,10 +100,11 @@ def _design(sample: Sample) -> dict[str, Any]:
 
 def _costs(sample: Sample, policy: Policy) -> dict[str, Any]:
     own = policy.take(sample.kept)
-    design = {"classes": range(len(sample.classes)), **_design(sample)}
-    cost = realised_cost(sample.labels, sample.p, own, **design)
-    with warnings.catch_warnings(action="ignore", category=OddsmithWarning):  # once is enough
-        without = realised_cost(sample.labels, constant_like(sample).p, own, **design)
+    with warnings.catch_warnings(action="ignore", category=OddsmithWarning):  # it is among the cautions
+        cost, without = (
+            realised_cost(sample.labels, p, own, classes=range(len(sample.classes)), **_design(sample))
+            for p in (sample.p, constant_like(sample).p)
+        )
     return {"policy": repr(policy), "cost": cost, "cost_without_model": without}
 
 
@@ -121,18 +122,18 @@ def _high_probability(view: Forecasts) -> float:
 
 
 def _rates(view: Forecasts, selected: Array) -> dict[str, Estimate]:
-    def share(flags: Array, among: Array) -> Estimate:
+    def share(flags: Array, among: Array, usual: tuple[float, float] | None = None) -> Estimate:
         if not among.any():
             return UNKNOWN
         part = view.take(among)
-        return rate_of(flags[among] * 1.0, part.weights, part.groups)
+        return rate_of(flags[among] * 1.0, part.weights, part.groups, usual)
 
     events = view.outcomes > 0
     return {
         "selected": rate_of(selected * 1.0, view.weights, view.groups),
         "sensitivity": share(selected, events),
         "specificity": share(~selected, ~events),
-        "precision": share(events, selected),
+        "precision": share(events, selected, view.usual_weights),
     }
 
 

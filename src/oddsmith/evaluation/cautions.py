@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from oddsmith.decision.policy import Policy
+from oddsmith.decision.value import capacity_caveat
 from oddsmith.errors import listed
 from oddsmith.evaluation.cohort import Cohort
 from oddsmith.evaluation.wording import counted, in_line
@@ -33,6 +35,11 @@ def about_rows(sample: Sample, cohort: Cohort) -> Iterator[str]:
     ]
     if scarce and not cohort.binary:
         yield f"Little can be said of classes with under {_FEW_OF_A_CLASS} rows: {listed(scarce)}."
+
+
+def about_costs(policy: Policy | None, sample: Sample) -> Iterator[str]:
+    if policy is not None and (caveat := capacity_caveat(policy, sample.weights)):
+        yield f"The policy's {caveat}."
 
 
 def about_ranking(auc: Estimate, cohort: Cohort) -> Iterator[str]:

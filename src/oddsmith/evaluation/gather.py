@@ -124,6 +124,7 @@ def assess(
         cautions.about_baselines(baselines),
         cautions.about_slices(slices.get("subgroups"), "subgroup"),
         cautions.about_slices(slices.get("periods"), "period"),
+        cautions.about_costs(request.policy, sample),
         cautions.about_rows(sample, cohort),
     )
     return Evaluation(

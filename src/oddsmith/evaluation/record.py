@@ -75,7 +75,11 @@ class Evaluation:
         paragraphs = [
             textwrap.fill(text, _WIDTH) for text in [*opening, f"{self.cohort}. {self.cohort.source}"]
         ]
-        return "\n\n".join([*paragraphs, "\n".join(map(self._line, self.figures))])
+        lines = list(map(self._line, self.figures))
+        if (cost := self.decisions.cost) and (without := self.decisions.cost_without_model):
+            beside = f"without the model {wording.rounded_like('cost', cost, without.value)}"
+            lines.append(_aligned("Cost a row", wording.in_line("cost", cost), beside))
+        return "\n\n".join([*paragraphs, "\n".join(lines)])
 
     def _line(self, name: str) -> str:
         if name == "ece":
@@ -87,4 +91,8 @@ class Evaluation:
             )
         else:
             beside = f"ideal {0 if name == 'intercept' else 1}"
-        return f"{wording.FIGURES[name]:<25}{wording.in_line(name, self.figures[name]):<31} {beside}"
+        return _aligned(wording.FIGURES[name], wording.in_line(name, self.figures[name]), beside)
+
+
+def _aligned(name: str, figure: str, beside: str) -> str:
+    return f"{name:<25}{figure:<31} {beside}"

@@ -47,7 +47,16 @@ def judge(sample: Sample, cohort: Cohort, figures: dict[str, Estimate], p_values
         detail = f"{rates} The gaps are more than chance ({evidence}), but too small to matter for most uses."
         return Verdict("nearly calibrated", "The probabilities are nearly calibrated", detail)
     detail = f"{rates} From low probabilities to high, the gaps are no more than chance gives ({evidence})."
-    return Verdict("calibrated", "The probabilities match what happened", detail)
+    return Verdict("calibrated", "The probabilities match what happened", detail + _doubt(figures))
+
+
+def _doubt(figures: dict[str, Estimate]) -> str:
+    """One figure's interval can miss its ideal although the test of the whole curve does not reject."""
+    for name, ideal in (("intercept", 0), ("slope", 1)):
+        if _departs(figures[name], ideal):
+            found = wording.in_line(name, figures[name])
+            return f" Taken alone, though, the {name} is off: {found}, where {ideal} is right."
+    return ""
 
 
 def faults_of(forecasts: Forecasts, intercept: Estimate, slope: Estimate) -> dict[str, str]:

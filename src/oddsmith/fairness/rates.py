@@ -29,6 +29,7 @@ _RATES = {  # the outcomes that a rate counts, and those among which it counts t
     "false_positive_rate": ([_FP], [_TN, _FP]),
     "precision": ([_TP], [_FP, _TP]),
 }
+_OF_LABELS = ("observed_rate", "precision")
 _ROWS, _WEIGHT, _EXPECTED, _VARIANCE = range(4)  # the sums of 1, w, wp and p(1 − p)
 
 
@@ -78,15 +79,15 @@ def audit(
     """
     check_number("threshold", threshold, 0, 1)
     outcomes = with_two_classes(y, p, sample_weight, positive)
-    finest, units = as_subgroups(by, outcomes.given, outcomes.kept), outcomes.groups(groups)
+    finest, design = as_subgroups(by, outcomes.given, outcomes.kept), _design(outcomes, groups)
     tallies, rows = _tally(outcomes, finest, threshold), []
     for way in map(finest.merged, _ways(len(finest.columns))):
         sums = np.zeros((len(way.keys), *tallies.shape[1:]))
         np.add.at(sums, way.codes, tallies)
         figures = [_figures(tally) for tally in sums]
-        if units is not None or outcomes.weights is not None:
+        if design is not None:
             for known, members in zip(figures, rows_by_code(way.codes[finest.codes]), strict=True):
-                known.update(_allowing_for_design(outcomes, units, members, threshold))
+                known.update(_allowing_for_design(design, members, threshold))
         rows += [
             {"by": joined(way.columns), "group": n, **f} for n, f in zip(way.names, figures, strict=True)
         ]
@@ -145,19 +146,23 @@ def _chance_gap(by_bin: Floats) -> float:
     return float(weight @ (2 * rate * (1 - rate) * chance))
 
 
-def _allowing_for_design(
-    outcomes: Outcomes, units: Array | None, members: Array, threshold: float
-) -> dict[str, Any]:
-    """The intervals and the noise floor again, where rows come in groups or weights may follow the label."""
+def _design(outcomes: Outcomes, groups: ArrayLike | None) -> Forecasts | None:
+    """The rows with their weights and groups, if they have either."""
+    if groups is None and outcomes.weights is None:
+        return None
     weights = np.ones(len(outcomes.labels)) if outcomes.weights is None else outcomes.weights
-    own = Forecasts(outcomes.values, outcomes.labels, weights, units).take(members)
+    return Forecasts(outcomes.values, outcomes.labels, weights, outcomes.groups(groups))
+
+
+def _allowing_for_design(everyone: Forecasts, members: Array, threshold: float) -> dict[str, Any]:
+    """The intervals and the noise floor again: a group's rows are alike, and weights may follow the label."""
+    own = everyone.take(members)
     kinds, figures = 2 * own.outcomes + odds.classify(own.p, threshold), {"noise_floor": floor_of(own)}
     for rate, (counted, among) in _RATES.items():
         if len(rows := np.flatnonzero(np.isin(kinds, among))):
-            some = own.take(rows)
-            figures |= _spelt_out(
-                rate, rate_of(np.isin(kinds[rows], counted).astype(float), some.weights, some.groups)
-            )
+            some, usual = own.take(rows), everyone.usual_weights if rate in _OF_LABELS else None
+            found = rate_of(np.isin(kinds[rows], counted) * 1.0, some.weights, some.groups, usual)
+            figures |= _spelt_out(rate, found)
     return figures
 
 

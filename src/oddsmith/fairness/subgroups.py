@@ -62,7 +62,7 @@ def as_subgroups(by: Any, rows: int, kept: Array | slice = slice(None)) -> Subgr
 
 def _levels(column: Array, label: str) -> tuple[Array, Array]:
     """Rows without a value are a subgroup too, and often the one that a model serves worst."""
-    missing = column != column if column.dtype.kind != "O" else np.frompyfunc(is_missing, 1, 1)(column) == 1
+    missing = np.fromiter(map(is_missing, column), bool) if column.dtype.kind == "O" else column != column
     values, known = factorize(column[~missing] if missing.any() else column, label)
     if values.dtype.kind == "f" and len(values) > _MOST_LEVELS_OF_A_NUMBER:
         raise InputError(f"{label} holds {len(values):,} different numbers; cut it into bands")

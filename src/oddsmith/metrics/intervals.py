@@ -65,17 +65,42 @@ def mean_of(
     return (around_positive if positive else around)(mean, margin)
 
 
-def rate_of(outcomes: Floats, weights: Floats, groups: Array | None = None) -> Estimate:
-    """A weighted share of ones, with Wilson's interval on as many equal rows as would be as noisy."""
-    rate, shares = float(np.average(outcomes, weights=weights)), weights / weights.sum()
-    influence, spread = shares * (outcomes - rate), rate * (1 - rate)
-    rows = effective_rows(weights, len(weights))
-    size = spread / float(influence @ influence) if spread and np.ptp(outcomes) == 1 else rows
+def rate_of(
+    outcomes: Floats, weights: Floats, groups: Array | None = None, usual: tuple[float, float] | None = None
+) -> Estimate:
+    """A weighted share of ones, with Wilson's interval.
+
+    Weights may follow the outcome, as when non-events were thinned. So the interval is found for the
+    effective numbers of zeros and ones, and its odds are then scaled by what each of those weighs.
+    `usual` says that for an outcome which these rows lack.
+    """
+    rate = float(np.average(outcomes, weights=weights))
+    sides, spare = (
+        (weights * (1 - outcomes), weights * outcomes),
+        usual or (weights @ weights / weights.sum(),) * 2,
+    )
+    zero, one = (
+        side @ weights / side.sum() if side.any() else w for side, w in zip(sides, spare, strict=True)
+    )
+    zeros, ones = sides[0].sum() / zero, sides[1].sum() / one
+    found = wilson(ones / (zeros + ones), (zeros + ones) * _independence(outcomes, weights, groups))
+    low, high = (float(end * one / (end * one + (1 - end) * zero)) for end in (found.low, found.high))
+    return Estimate(rate, min(low, rate), max(high, rate))
+
+
+def _independence(outcomes: Floats, weights: Floats, groups: Array | None) -> float:
+    """The share of a rate's information that is left, given how alike the rows of a group are."""
     if groups is None:
-        return wilson(rate, size)
+        return 1.0
+    shares = weights / weights.sum()
+    influence = shares * (outcomes - shares @ outcomes)
     units, margin = totals(weights, groups), margin_of(moves_of(influence, shares, groups))
-    fewest = size * effective_rows(units, len(units)) / rows  # as if the rows of a group were copies
-    return wilson(rate, max(fewest, min(size, spread * (NORMAL / margin) ** 2)) if margin else fewest)
+    least = effective_rows(units, len(units)) / effective_rows(
+        weights, len(weights)
+    )  # as if they were copies
+    if not (margin and np.ptp(outcomes)):
+        return least
+    return max(least, min(1.0, float(influence @ influence) * (NORMAL / margin) ** 2))
 
 
 def wilson(rate: float, size: float) -> Estimate:

@@ -4,6 +4,7 @@ With more than two classes, each is about the top label. A figure that the rows 
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,7 @@ def ratio_of(forecasts: Forecasts) -> Estimate:
     ratio = forecasts.rate / expected
     influence = (forecasts.shares * forecasts.outcomes - ratio * expectations) / expected
     margin = margin_of(moves_of(influence, expectations / expected, forecasts.groups))
+    margin = max(margin, _foreseen(forecasts, forecasts.p, 1 / (expected * forecasts.weights.sum())))
     return around_positive(ratio, math.hypot(margin, _one_surprise(forecasts) / expected))
 
 
@@ -130,4 +132,16 @@ def _margin(forecasts: Forecasts, fitted: Floats, column: Floats) -> float:
     if not (total := information.sum()) > 0:
         return math.inf
     influence = forecasts.weights * column * (forecasts.outcomes - fitted) / total
-    return margin_of(moves_of(influence, information / total, forecasts.groups))
+    margin = margin_of(moves_of(influence, information / total, forecasts.groups))
+    return max(margin, _foreseen(forecasts, fitted, column / total))
+
+
+def _foreseen(forecasts: Forecasts, p: Floats, effects: Floats | float) -> float:
+    """The margin that `p` implies, where each unit of weighted surprise moves a figure by `effects`.
+
+    After thinning, the few heavy rows that would move it most are often absent, and the jackknife
+    sees only those that are there.
+    """
+    if np.ptp(forecasts.weights) == 0:
+        return 0.0
+    return NORMAL * math.sqrt((replace(forecasts, p=p).chance_variance * np.square(effects)).sum())

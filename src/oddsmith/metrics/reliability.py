@@ -40,7 +40,7 @@ def reliability_curve(
 def curve_of(forecasts: Forecasts, bins: int = BINS, strategy: Strategy = "information") -> ResultTable:
     gathered = gather(forecasts, bins, strategy)
     parts = [forecasts.take(rows) for rows in rows_by_code(gathered.of_row)]
-    rates = [rate_of(part.outcomes, part.weights, part.groups) for part in parts]
+    rates = [rate_of(part.outcomes, part.weights, part.groups, forecasts.usual_weights) for part in parts]
     return ResultTable(
         {
             "rows": [len(part.p) for part in parts],

@@ -59,6 +59,17 @@ class Forecasts:
         return variance * ((1 - p) * of_events + p * of_others) / (y * of_events + (1 - y) * of_others)
 
     @cached_property
+    def usual_weights(self) -> tuple[float, float] | None:
+        """What an effective non-event weighs, and an event; None unless there are both."""
+        if not 0 < self.rate < 1:
+            return None
+        of_others, of_events = (
+            float(np.average(self.weights, weights=self.weights * side))
+            for side in (1 - self.outcomes, self.outcomes)
+        )
+        return of_others, of_events
+
+    @cached_property
     def ranks(self) -> Array:
         """Each row's place among the distinct probabilities, so that ties always act as one."""
         return np.unique(self.p, return_inverse=True)[1]

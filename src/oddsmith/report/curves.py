@@ -30,7 +30,7 @@ def net_benefit(decisions: Decisions) -> Figure:
         axes.set(xscale="log", xlabel="Threshold (log scale)")
         style.tick_orders_of_magnitude(axes.xaxis, x[0], x[-1], both_ends=False)
     axes.margins(x=0)
-    axes.legend(loc="upper right")
+    axes.legend(loc="best")
     return figure
 
 

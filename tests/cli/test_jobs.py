@@ -1,0 +1,37 @@
+"""Thinned rows, a capacity for each day, and ranges that look like dates."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import oddsmith
+
+COSTS = "--false-positive 10 --false-negative lactate --review 0.2 --capacity 20 --per ward"
+
+
+def test_each_period_gets_the_capacity_as_in_python(run, new):
+    policy = oddsmith.Policy(10, new["lactate"], review=0.2, capacity=20, per=new["ward"])
+    p = oddsmith.load("risk.odds").predict_proba(new)
+    table = run(f"predict risk.odds new.csv --keep ward --reasons 1 {COSTS}").table
+    assert table["action"].to_list() == policy.decide(p).tolist()
+    assert table.filter(action="review")["ward"].value_counts()["count"].to_list() == [20] * 3
+    cost = run(f"evaluate new.csv --model risk.odds --json {COSTS}").json["decisions"]["cost"]["value"]
+    assert cost == pytest.approx(oddsmith.decision.realised_cost(new["outcome"] == "died", p, policy).value)
+
+
+def test_mistaken_periods(run, new):
+    assert "--capacity" in run("predict risk.odds new.csv --per ward", status=2).err
+    new.with_columns(day=pl.Series([1, 1, None] * 500)).write_csv("gaps.csv")
+    assert "row 3" in run("predict risk.odds gaps.csv --capacity 5 --per day", status=2).err
+
+
+def test_the_report_of_a_fit_is_for_the_stated_prevalence(run):
+    account = run("fit visits.csv --target outcome --prevalence 0.02 --effort fast --evaluate --json").json
+    cohort = account["evaluation"]["cohort"]
+    assert cohort["positive"] == "died"
+    assert [cohort["observed"], cohort["predicted"]] == pytest.approx([0.02, 0.02], rel=0.1)
+
+
+def test_ranges_are_not_taken_for_dates(run, new):
+    new.with_columns(band=np.resize(["16 to 17", "26 to 30", "31 to 35"], len(new))).write_csv("bands.csv")
+    assert "years" not in run("fit bands.csv --target outcome --effort fast").err

@@ -1,0 +1,51 @@
+"""Evidence from a table that keeps every event and few of the other rows."""
+
+import numpy as np
+import pytest
+from scipy.special import expit, logit, ndtr
+
+from oddsmith import CalibratedBoostingClassifier, evaluate, evaluate_model, fairness, metrics
+
+PREVALENCE = 0.002
+
+
+def thinned(rng, apart, events=280, others=1500):
+    """Calibrated probabilities for classes that lie `apart` deviations from each other."""
+    y = np.arange(events + others) < events
+    p = expit(logit(PREVALENCE) + apart * rng.normal(apart * (y - 0.5)))
+    return y, p, np.where(y, PREVALENCE / events, (1 - PREVALENCE) / others)
+
+
+@pytest.mark.parametrize("apart", [2, 4])
+def test_intervals_hold_although_the_heaviest_surprises_are_mostly_absent(apart):
+    rng, cut, held = np.random.default_rng(0), (logit(0.1) - logit(PREVALENCE)) / apart, []
+    true, false = PREVALENCE * ndtr(apart / 2 - cut), (1 - PREVALENCE) * ndtr(-apart / 2 - cut)
+    for _ in range(150):
+        y, p, weights = thinned(rng, apart)
+        everyone = next(iter(fairness.audit(y, p, np.zeros(len(y)), 0.1, sample_weight=weights)))
+        figures = (
+            f(y, p, sample_weight=weights) for f in (metrics.calibration_slope, metrics.observed_expected)
+        )
+        precise = everyone["precision_low"] <= true / (true + false) <= everyone["precision_high"]
+        held.append([precise, *(figure.low <= 1 <= figure.high for figure in figures)])
+    assert np.mean(held, axis=0).min() > 0.88
+
+
+def test_the_audit_and_the_report_know_how_many_events_a_rate_rests_on():
+    y, p, weights = thinned(np.random.default_rng(0), apart=3)
+    found = evaluate(y, p, weights, by=np.zeros(len(y)), threshold=0.1)
+    everyone = next(iter(found.audit))
+    assert np.log(everyone["observed_rate_high"] / everyone["observed_rate_low"]) == pytest.approx(
+        2 * 1.96 * np.sqrt(1 / 280 + 1 / 1500), rel=0.01
+    )
+    assert found.decisions.rates["precision"].low == pytest.approx(everyone["precision_low"])
+
+
+def test_weights_reach_the_drift_of_a_report():
+    rng = np.random.default_rng(0)
+    y = rng.random(8000) < 0.1
+    X = rng.normal(size=(8000, 2)) + 2 * y[:, None]
+    model = CalibratedBoostingClassifier(effort="fast").fit(X[:4000], y[:4000])
+    kept = 4000 + np.flatnonzero(y[4000:] | (rng.random(4000) < 0.2))
+    assert evaluate_model(model, X[kept], y[kept]).drift["drifted"].any()
+    assert not evaluate_model(model, X[kept], y[kept], np.where(y[kept], 1, 5)).drift["drifted"].any()
