@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from oddsmith import InputError
-from oddsmith.table.files import blocks, opening
+from oddsmith.table.files import blocks, opening, workbook
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.options import MOST_CELL_BYTES, MOST_COLUMNS, ReadOptions
 
@@ -72,6 +72,7 @@ VARIANTS = {
     "blank line": lambda f: with_line(written(f), 30, "  "),
     "blank row": lambda f: with_line(written(f), 30, ",,,,") + ",,,,\n\n",
     "second header": lambda f: with_line(written(f), 30, "Ward two\n" + ",".join(f.columns)),
+    "second header in capitals": lambda f: with_line(written(f), 30, ",".join(f.columns).upper()),
     "totals": lambda f: written(f) + "Total,81234.5,,,\n",
     "footnote": lambda f: written(f) + "\nSource: the ward\n",
 }
@@ -97,6 +98,17 @@ def test_a_category_called_total_is_no_row_of_totals(read):
 @pytest.mark.parametrize("expected", ["", "last"])
 def test_a_cell_that_is_no_name_does_not_make_a_header(read, expected):
     assert read("a,b,c\n1,2,first\n3,,last\n5,6,first\n", [expected]).columns == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("order", ["amount age seen city died", "age amount city seen died"])
+def test_joined_exports_in_two_orders_are_refused(read, clean, order):
+    with pytest.raises(InputError, match="line 62 is a second header, in another order"):
+        read(written(clean) + written(clean.select(order.split())))
+
+
+def test_values_that_are_also_names_stay_rows(read):
+    assert read("0,1,2\n5,3,1\n0,1,2\n").height == 2
+    assert read("a,b,c\nb,a,c\nc,b,a\n", header=1).height == 2
 
 
 def test_no_header_loses_no_row(read, clean):
@@ -239,8 +251,17 @@ def test_the_sheet_with_the_data_is_found(read, clean, tmp_path):
     assert read(path, ["died"]).columns == clean.columns
 
 
+def test_a_sheet_with_a_far_stray_cell_is_refused(read, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        for cell in ("A1", "XFD1048576"):
+            sheet.write(cell, "x")
+    with pytest.raises(InputError, match="reaches to cell XFD1048576"):
+        read(path)
+
+
 def test_a_workbook_that_unpacks_too_far_is_refused(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(opening, "MOST_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(workbook, "MOST_WORKBOOK_BYTES", 1000)
     with zipfile.ZipFile(path := tmp_path / "book.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet1.xml", " " * 2000)
     with pytest.raises(InputError, match="unpacks to over"):

@@ -110,7 +110,7 @@ class DelimitedFile(TableFile):
             )
         except pl.exceptions.PolarsError:
             return None
-        if cells.is_empty() or self._has_gaps(block.data, cells) or self._has_header(cells):
+        if cells.is_empty() or self._has_gaps(block.data, cells) or self._may_repeat_header(cells):
             return None
         if numbers.decimal_comma and _count_outside_text(".", block.data, cells):
             return None  # Polars would take a thousands point for a decimal one
@@ -129,11 +129,9 @@ class DelimitedFile(TableFile):
         suspects = cells.filter(open_ended & _may_be_blank(cells.to_series(0)))
         return bool(len(suspects) and reduce(operator.and_, map(_may_be_blank, suspects)).any())
 
-    def _has_header(self, cells: pl.DataFrame) -> bool:
-        first, header = cells.to_series(0), self._layout.header
-        if header is None or first.dtype != pl.String:
-            return False
-        return bool((first.fill_null("") == header[0]).any())
+    def _may_repeat_header(self, cells: pl.DataFrame) -> bool:
+        first = cells.to_series(0)
+        return first.dtype == pl.String and bool(first.fill_null("").is_in(self._layout.openers).any())
 
     def _rows(self, block: bytes, lines_before: int) -> Iterator[Numbered]:
         lines = (line.decode() for line in io.BytesIO(block))

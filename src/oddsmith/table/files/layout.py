@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from oddsmith.errors import InputError, listed
@@ -28,6 +29,12 @@ class Layout:
     first_row: int  # of data, counted from 0
     notes: list[str]
     skipped: list[str]  # rows that might have been data
+
+    @cached_property
+    def openers(self) -> set[str]:
+        """The first cells that a repeated header could have. A header of numbers is never known again."""
+        names = self.header if self.header and name_keys(self.header) else []
+        return {spell(name) for name in names for spell in (str, str.strip, str.lower, str.upper, str.title)}
 
 
 def filled(row: Row) -> list[str]:

@@ -3,11 +3,9 @@
 import shutil
 import sys
 import tempfile
-import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -15,10 +13,8 @@ from oddsmith.errors import InputError, listed, suggest
 from oddsmith.table.files.blocks import TextBlocks
 from oddsmith.table.files.cells import NONE_PLAIN, PlainNumbers, TableFile, check_cell_lengths
 from oddsmith.table.files.delimited import DelimitedFile
-from oddsmith.table.files.layout import HEAD_ROWS, count_names, find_layout, name_keys
-from oddsmith.table.files.options import MOST_COLUMNS, MOST_WORKBOOK_BYTES, ReadOptions
-from oddsmith.table.files.rows import gather
-from oddsmith.table.files.words import Vocabulary, as_text
+from oddsmith.table.files.options import MOST_COLUMNS, ReadOptions
+from oddsmith.table.files.workbook import Workbook
 
 BATCH_CELLS = 2_000_000
 
@@ -111,77 +107,3 @@ class ParquetFile(TableFile):
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"{self.name} is a damaged Parquet file ({error}); export it again") from None
-
-
-class Workbook(TableFile):
-    def __init__(self, name: str, path: Path, options: ReadOptions, expected: Collection[str]) -> None:
-        super().__init__(name, options)
-        options.refuse("separator", "encoding", kind="a workbook")
-        self._sheet, others, grid = _read_sheet(name, path, options.sheet, expected)
-        rows = [list(row) for row in grid.iter_rows()]
-        layout = find_layout(rows[: HEAD_ROWS + (options.header or 0)], options.header, expected)
-        self.names, self.has_header, self.notes = layout.names, layout.header is not None, layout.notes
-        if others and options.sheet is None:
-            self.notes.append(f"the workbook also has {listed(others)} (see --sheet)")
-        self.skipped = list(layout.skipped)
-        numbered = enumerate(rows[layout.first_row :], layout.first_row + 1)
-        self._cells = gather(numbered, layout, True, self.skipped)
-
-    @property
-    def form(self) -> str:
-        return f"sheet {self._sheet!r} of a workbook"
-
-    def batches(self, numbers: PlainNumbers = NONE_PLAIN) -> Iterator[tuple[pl.DataFrame, float]]:
-        yield self._cells, 1.0
-
-
-def _read_sheet(
-    name: str, path: Path, wanted: str | None, expected: Collection[str]
-) -> tuple[str, list[str], pl.DataFrame]:
-    """The sheet's name, the names of the others, and its cells as text."""
-    import fastexcel
-
-    try:
-        _check_unpacked_size(name, path)
-        book = fastexcel.read_excel(path.read_bytes())
-        titles = book.sheet_names
-        title = (
-            _find_sheet(name, book, expected) if wanted is None else Vocabulary(titles).find(wanted, "sheet")
-        )
-        text = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
-        numbers = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile):
-        raise InputError(
-            f"{name} is a zip archive, or a damaged or locked workbook; unpack or resave it"
-        ) from None
-    grid = pl.DataFrame(list(map(_unrounded, text, numbers)))
-    return title, [other for other in titles if other != title], grid
-
-
-def _find_sheet(name: str, book: Any, expected: Collection[str]) -> str:
-    """The visible sheet whose header has the most expected names; among equals, the first that is a table."""
-    if len(book.sheet_names) == 1:
-        return book.sheet_names[0]
-    merits, keys = {}, name_keys(expected)
-    for title in book.sheet_names:
-        sheet = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
-        if sheet.visible == "visible" and sheet.height:
-            rows = sheet.to_polars().fill_null("").iter_rows()
-            names = max(count_names(list(row), keys) for row in rows)
-            merits[title] = names, min(sheet.height, sheet.width) > 1
-    if not merits:
-        raise InputError(f"{name} has no visible sheet with rows; name one with --sheet")
-    return max(merits, key=merits.__getitem__)
-
-
-def _check_unpacked_size(name: str, path: Path) -> None:
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_WORKBOOK_BYTES:
-                raise InputError(f"{name} unpacks to over {MOST_WORKBOOK_BYTES >> 30} GiB; save it as CSV")
-
-
-def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The reader rounds a number to nine decimals when it gives it as text."""
-    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return as_text(numbers).zip_with(rounded, text).fill_null("")

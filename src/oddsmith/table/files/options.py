@@ -11,6 +11,7 @@ MOST_CLASSES = 1_000
 MOST_CELL_BYTES = 1 << 20
 MOST_ROW_BYTES = 16 << 20
 MOST_WORKBOOK_BYTES = 4 << 30
+MOST_EMPTY_CELLS = 30_000_000  # in a sheet
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import polars as pl
 
 from oddsmith.errors import InputError
-from oddsmith.table.files.layout import Layout, Row, filled
-from oddsmith.table.files.words import tidy
+from oddsmith.table.files.layout import Layout, Row, filled, name_keys
+from oddsmith.table.files.words import fold, tidy
 
 NARROW = 3  # up to this many columns, a row of blank cells is more likely a case than a gap
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
@@ -28,7 +28,7 @@ def gather(rows: Iterable[Numbered], layout: Layout, last: bool, skipped: list[s
     width = len(layout.names)
     kept: list[Numbered] = []
     for line, row in rows:
-        if row == layout.header:
+        if row and row[0] in layout.openers and _is_header(line, row, layout, kept):
             _drop_title(kept, width, skipped)
             skipped.append(f"the repeated header in line {line:,}")
         elif "".join(row).strip() or len(row or [""]) == width <= NARROW:
@@ -38,6 +38,21 @@ def gather(rows: Iterable[Numbered], layout: Layout, last: bool, skipped: list[s
     whole = (row if len(row) == width else _trimmed(line, row, width) for line, row in kept)
     cells = [[cell or None for cell in row] if "" in row else row for row in whole]  # as Polars reads them
     return pl.DataFrame(cells, schema=dict.fromkeys(layout.names, pl.String), orient="row")
+
+
+def _is_header(line: int, row: Row, layout: Layout, kept: list[Numbered]) -> bool:
+    """Exports that were joined end to end repeat their header, and not always in one order."""
+    cells, names = [fold(cell) for cell in row], [fold(name) for name in layout.header or ()]
+    if cells == names:
+        return True
+    keys = name_keys(names)
+    moved = sum(cell in keys and cell != name for cell, name in zip(cells, names, strict=False))
+    mostly_names = 2 * len(keys.intersection(cells)) > len(keys)
+    if moved > 1 and mostly_names and kept and keys.isdisjoint(map(fold, kept[-1][1])):
+        raise InputError(
+            f"line {line:,} is a second header, in another order; give each part as its own file"
+        )
+    return False
 
 
 def _drop_title(kept: list[Numbered], width: int, skipped: list[str]) -> None:

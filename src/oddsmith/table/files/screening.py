@@ -55,7 +55,8 @@ def find_leaks(features: pl.DataFrame, codes: Array) -> dict[str, str]:
         return {}
     labels = np.repeat(np.arange(len(by_class)), [len(rows) for rows in by_class])
     sizes = np.bincount(codes)
-    common = min(int((2 * sizes >= sizes.max()).sum()), len(by_class))
+    # Among many classes, it is common for an honest column never to vary in one of them.
+    common = int((2 * sizes >= sizes.max()).sum()) if len(sizes) == 2 else 0
     signs = {column.name: _sign(column, labels, common) for column in features[np.concatenate(by_class)]}
     return {name: sign for name, sign in signs.items() if sign}
 
