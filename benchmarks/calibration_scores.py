@@ -5,13 +5,13 @@
 Each model is fitted on a third of a table (at most 2,000 rows) and scores up to 16,000 of the others.
 """
 
-import os
 import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import table_paths
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
@@ -54,7 +54,7 @@ def prepared(path):
 
 def main(cache):
     cache.mkdir(parents=True, exist_ok=True)
-    for path in sorted(Path(os.environ["ODDSMITH_DATA"], "tables").glob("*.parquet")):
+    for path in table_paths():
         X, y, X_rest, y_rest = prepared(path)
         scores = {}
         for name, make in MODELS.items():

@@ -7,11 +7,11 @@ Memory is the peak of what the fit allocates, over the bytes of the scores and l
 """
 
 import sys
-import time
 import tracemalloc
 from functools import partial
 
 import numpy as np
+from harness import fastest_in_turn
 from scipy.special import expit
 from sklearn.calibration import _SigmoidCalibration, _TemperatureScaling
 from sklearn.isotonic import IsotonicRegression
@@ -19,12 +19,6 @@ from sklearn.isotonic import IsotonicRegression
 from oddsmith import Calibrator
 
 PEERS = {"platt": _SigmoidCalibration, "temperature": _TemperatureScaling, "isotonic": IsotonicRegression}
-
-
-def seconds(fit):
-    start = time.perf_counter()
-    fit()
-    return time.perf_counter() - start
 
 
 def peak_bytes(fit):
@@ -42,8 +36,7 @@ def main(sizes):
         y = (rng.random(rows) < expit(0.7 * scores - 0.3)).astype(np.int64)
         for method, peer in PEERS.items():
             fits = [partial(fitter.fit, scores, y) for fitter in (Calibrator("log_odds", method), peer())]
-            repeats = 200 if rows < 100_000 else 2
-            ours, theirs = np.min([[seconds(fit) for fit in fits] for _ in range(repeats)], axis=0)
+            ours, theirs = fastest_in_turn(fits, 200 if rows < 100_000 else 2)
             memory = peak_bytes(fits[0]) / (scores.nbytes + y.nbytes)
             print(
                 f"{rows:>10,} {method:12} {1e3 * ours:9.2f} ms, scikit-learn {1e3 * theirs:9.2f} ms: "

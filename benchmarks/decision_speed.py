@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+from harness import fastest_in_turn
 
 from oddsmith import Policy, decision, drift, fairness, planning, shift
 from oddsmith.results import ResultTable
@@ -41,15 +42,6 @@ def jobs(p: np.ndarray, rng: np.random.Generator) -> dict[str, Callable[[], obje
     }
 
 
-def fastest(job: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
@@ -58,8 +50,8 @@ def main() -> None:
     options, rng = parser.parse_args(), np.random.default_rng(0)
     p = rng.beta(1, 3, options.rows)
     chosen = {name: job for name, job in jobs(p, rng).items() if options.only in name}
-    seconds = np.array([fastest(job, options.repeats) for job in chosen.values()])
-    sort = fastest(lambda: np.sort(p), 2 * options.repeats)
+    seconds = fastest_in_turn(list(chosen.values()), options.repeats, time.process_time)
+    (sort,) = fastest_in_turn([lambda: np.sort(p)], 2 * options.repeats, time.process_time)
     note = f"Sorting {options.rows:,} probabilities takes {sort:.3f} s."
     print(ResultTable({"job": list(chosen), "seconds": seconds, "sorts": (seconds / sort).round(1)}, note))
 

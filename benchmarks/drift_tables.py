@@ -3,12 +3,11 @@
 Half of each table's rows are profiled, and batches are drawn from the other half.
 """
 
-import os
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import table_paths
 
 from oddsmith import OddsmithWarning, drift
 from oddsmith.results import ResultTable
@@ -48,10 +47,7 @@ def alarms(frame: pd.DataFrame, size: int) -> np.ndarray:
 
 def main() -> None:
     warnings.simplefilter("ignore", OddsmithWarning)
-    frames = [
-        pd.read_parquet(path)
-        for path in sorted(Path(os.environ["ODDSMITH_DATA"], "tables").glob("*.parquet"))
-    ]
+    frames = [pd.read_parquet(path) for path in table_paths()]
     sizes = [1, 10, 100, 2000]
     rates = np.nanmean([[alarms(frame, size) for size in sizes] for frame in frames], axis=0)
     names = ["monitor, false alarms", "units, false alarms", "units off by 100, found"]

@@ -4,25 +4,14 @@ python benchmarks/evaluate_speed.py [--rows 1000000]
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from harness import fastest_in_turn
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
 from oddsmith import evaluate
-
-
-def seconds(call: Callable[[], object]) -> float:
-    """The best of three."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def main() -> None:
@@ -40,11 +29,12 @@ def main() -> None:
     }
     print("| case | evaluate, s | roc_auc_score, s | ratio |\n|---|---|---|---|")
     for name, (labels, probabilities, options) in cases.items():
-        ours = seconds(partial(evaluate, labels, probabilities, **options))
         weights = options.get("sample_weight")
-        peer = seconds(
-            partial(roc_auc_score, labels, probabilities, sample_weight=weights, multi_class="ovr")
-        )
+        calls = [
+            partial(evaluate, labels, probabilities, **options),
+            partial(roc_auc_score, labels, probabilities, sample_weight=weights, multi_class="ovr"),
+        ]
+        ours, peer = fastest_in_turn(calls, runs=3)
         print(f"| {name} | {ours:.2f} | {peer:.3f} | {ours / peer:.1f} |", flush=True)
 
 

@@ -3,10 +3,12 @@
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 
 import lightgbm
 import numpy as np
 import xgboost
+from harness import fastest_in_turn
 from scipy.special import expit
 
 from oddsmith import GradientBoostingClassifier
@@ -35,15 +37,6 @@ def explainers(X: np.ndarray, y: np.ndarray, trees: int, leaves: int) -> dict[st
     }
 
 
-def fastest(explain: Explainer, rows: np.ndarray, repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        explain(rows)
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trees", type=int, default=1000)
@@ -54,7 +47,8 @@ def main() -> None:
     y = rng.random(len(X)) < expit(X @ rng.normal(0, 0.3, 28) + X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]))
     found = explainers(X, y, options.trees, options.leaves)
     for rows in options.rows:
-        seconds = np.array([fastest(explain, X[:rows], 2 + 20 // rows) for explain, _ in found.values()])
+        calls = [partial(explain, X[:rows]) for explain, _ in found.values()]
+        seconds = fastest_in_turn(calls, 2 + 20 // rows, time.process_time)
         columns = {"library": list(found), "leaves": [leaves for _, leaves in found.values()]}
         print(ResultTable(columns | {"seconds": seconds, "ratio": seconds / seconds[0]}, f"{rows:,} rows\n"))
 

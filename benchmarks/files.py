@@ -9,18 +9,18 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from harness import fastest_in_turn
 
 from oddsmith.cli.arguments import AUTOMATIC, Roles
 from oddsmith.cli.labelled import open_labelled
 
+RUNS = 5
 ODDSMITH = [sys.executable, "-m", "oddsmith"]
 PEER_FIT = """
 import lightgbm, pandas
@@ -51,15 +51,6 @@ def table(rows: int, seed: int = 0) -> pl.DataFrame:
     return pl.DataFrame(columns | {"y": (signal + rng.logistic(size=rows) > 0).astype(int)})
 
 
-def best_times(*jobs: Callable[[], object], runs: int = 5) -> list[float]:
-    times = np.empty((runs, len(jobs)))
-    for run, job in np.ndindex(times.shape):
-        start = time.perf_counter()
-        jobs[job]()
-        times[run, job] = time.perf_counter() - start
-    return times.min(axis=0).tolist()
-
-
 def shell(*command: str) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
@@ -83,7 +74,8 @@ def reading(rows: int) -> None:
     }
     for name, (frame, written, told) in cases.items():
         frame.write_csv(path, **written)
-        ours, theirs = best_times(partial(read_as_fit_does, path), partial(pl.read_csv, path, **told))
+        calls = partial(read_as_fit_does, path), partial(pl.read_csv, path, **told)
+        ours, theirs = fastest_in_turn(calls, RUNS)
         print(f"reading {rows:,} rows, {name}: {ours:.2f} s, {ours / theirs:.2f} times polars.read_csv")
 
 
@@ -100,10 +92,11 @@ def memory(rows: int) -> None:
 def process(rows: int) -> None:
     table(1000, seed=1).write_csv("small.csv")
     shell(sys.executable, "-c", PEER_FIT)
-    ours, theirs = best_times(
+    calls = (
         partial(shell, *ODDSMITH, "predict", "model.odds", "small.csv", "-o", "out.csv"),
         partial(shell, sys.executable, "-c", PEER_PREDICT),
     )
+    ours, theirs = fastest_in_turn(calls, RUNS)
     print(f"a process that predicts 1,000 rows: {ours:.2f} s, {ours / theirs:.2f} times pandas and LightGBM")
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,21 @@ def fastest(call: Callable[[], object], budget: float = 1.0, most: int = 200) ->
     """The least time of as many calls as fit in `budget` seconds; at least one."""
     times: list[float] = []
     while not times or (sum(times) < budget and len(times) < most):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+        times.append(_seconds(call, time.perf_counter))
     return min(times)
+
+
+def fastest_in_turn(
+    calls: Sequence[Callable[[], object]], runs: int, clock: Callable[[], float] = time.perf_counter
+) -> np.ndarray:
+    """Each call's least time in `runs` rounds. They take turns, so that a busy moment slows all alike."""
+    return np.min([[_seconds(call, clock) for call in calls] for _ in range(runs)], axis=0)
+
+
+def _seconds(call: Callable[[], object], clock: Callable[[], float]) -> float:
+    start = clock()
+    call()
+    return clock() - start
 
 
 def simulate(rows: int, columns: int, classes: int = 2, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -40,6 +51,10 @@ def tables_folder() -> Path:
     if "ODDSMITH_DATA" not in os.environ:
         raise SystemExit("set ODDSMITH_DATA to a folder that has Parquet files under tables/")
     return Path(os.environ["ODDSMITH_DATA"]) / "tables"
+
+
+def table_paths() -> list[Path]:
+    return sorted(tables_folder().glob("*.parquet"))
 
 
 def log_loss(y: np.ndarray, p: np.ndarray) -> float:

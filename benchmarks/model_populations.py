@@ -5,12 +5,11 @@ half of the rarest class's rows dropped. Neither should be taken for anything bu
 """
 
 import argparse
-import os
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import table_paths
 
 from oddsmith import CalibratedBoostingClassifier, OddsmithWarning
 from oddsmith.results import ResultTable
@@ -41,10 +40,9 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=3)
     options = parser.parse_args()
     warnings.simplefilter("ignore", OddsmithWarning)
-    paths = sorted(Path(os.environ["ODDSMITH_DATA"], "tables").glob("*.parquet"))
     trials = {
         (path.stem, seed): trial(pd.read_parquet(path), options.rows, seed)
-        for path in paths
+        for path in table_paths()
         for seed in range(options.splits)
     }
     events = pd.DataFrame(trials).T.astype(bool)

@@ -5,7 +5,6 @@ above it, and ones with new categories and missing values. Names of tables as ar
 The exit status is 1 if any probability differs by more than 1e-6.
 """
 
-import os
 import sys
 import tempfile
 import time
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pandas as pd
+from harness import table_paths, tables_folder
 
 from oddsmith import CalibratedBoostingClassifier, OddsmithWarning
 from oddsmith.export import onnx_inputs
@@ -83,8 +83,7 @@ def check(path: Path, exported: Path) -> dict:
 
 def main(names: list[str]) -> int:
     warnings.simplefilter("ignore", OddsmithWarning)
-    folder = Path(os.environ["ODDSMITH_DATA"]) / "tables"
-    paths = [folder / f"{name}.parquet" for name in names] or sorted(folder.glob("*.parquet"))
+    paths = [tables_folder() / f"{name}.parquet" for name in names] or table_paths()
     with tempfile.TemporaryDirectory() as scratch:
         results = pd.DataFrame([check(path, Path(scratch) / "model.onnx") for path in paths])
     print(results.to_string(index=False, float_format="{:.2g}".format))
