@@ -121,7 +121,7 @@ def profile_columns(
             profiles[name] = _profile_categories(column[0][drawn], column[1])
         else:
             ordered = np.sort(column[drawn])
-            finite[name] = ordered[np.isfinite(ordered)]
+            finite[name] = ordered[ordered.searchsorted(-np.inf, "right") : ordered.searchsorted(np.inf)]
             edges = histograms.edges_of(finite[name])
             below = np.array(
                 [0, *ordered.searchsorted([*edges.tolist(), np.inf], "right").tolist(), len(drawn)]

@@ -80,14 +80,12 @@ def edges_of(ordered: Floats) -> Floats:
         return np.empty(0)
     values = ordered[_ranks(len(ordered))]
     starts, ends = ordered.searchsorted(values).tolist(), ordered.searchsorted(values, "right").tolist()
-    cuts = np.array(
-        sorted({*starts, *(end for start, end in zip(starts, ends, strict=True) if end > start + 1)})
-    )
-    margin = 1e-6 * max(-ordered[0], ordered[-1]) + sys.float_info.min
-    with np.errstate(over="ignore"):  # past the largest float, the end is that float
-        padded = np.nan_to_num(np.concatenate([[ordered[0] - margin], ordered, [ordered[-1] + margin]]))
-    edges = padded[cuts] / 2 + padded[cuts + 1] / 2
-    return edges if (edges[1:] > edges[:-1]).all() else np.unique(edges)  # neighbouring floats have no midway
+    cuts = {*starts, *(end for start, end in zip(starts, ends, strict=True) if end > start + 1)}
+    at, rows = ordered.item, len(ordered)  # for a dozen cuts, Python's floats are quicker than arrays
+    margin = 1e-6 * max(-at(0), at(-1)) + sys.float_info.min
+    first, last = max(at(0) - margin, -sys.float_info.max), min(at(-1) + margin, sys.float_info.max)
+    edges = {(at(cut - 1) if cut else first) / 2 + (at(cut) if cut < rows else last) / 2 for cut in cuts}
+    return np.array(sorted(edges))
 
 
 @lru_cache
