@@ -91,6 +91,12 @@ def test_the_account_tells_what_was_skipped(read, clean):
         assert part in read.said
 
 
+def test_an_empty_row_is_told_of_only_between_others(read, clean):
+    read(with_line(written(clean), 30, ",,,,") + ",,,,\n")
+    assert read.said.count("empty row") == 1
+    assert "empty row in line 31" in read.said
+
+
 def test_a_category_called_total_is_no_row_of_totals(read):
     assert read("loss,paid\n" + "partial,1\ntotal,9\n" * 5).height == 10
 

@@ -27,14 +27,21 @@ def gather(rows: Iterable[Numbered], layout: Layout, last: bool, skipped: list[s
     """The rows of data, as text. What was left out is described in `skipped`."""
     width = len(layout.names)
     kept: list[Numbered] = []
+    empty: list[int] = []
     for line, row in rows:
         if row and row[0] in layout.openers and _is_header(line, row, layout, kept):
             _drop_title(kept, width, skipped)
             skipped.append(f"the repeated header in line {line:,}")
         elif "".join(row).strip() or len(row or [""]) == width <= NARROW:
             kept.append((line, row or [""]))
+        elif len(row) == width:
+            empty.append(line)
     if last:
         _drop_footer(kept, width, skipped)
+    # Between rows of data it may have been a case, and without it the output's rows no longer line up.
+    skipped += (
+        f"the empty row in line {line:,}" for line in empty if not last or (kept and line < kept[-1][0])
+    )
     whole = (row if len(row) == width else _trimmed(line, row, width) for line, row in kept)
     cells = [[cell or None for cell in row] if "" in row else row for row in whole]  # as Polars reads them
     return pl.DataFrame(cells, schema=dict.fromkeys(layout.names, pl.String), orient="row")
