@@ -1,7 +1,9 @@
 """A real cluster of processes on loopback, against the same fit in memory."""
 
+import gc
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +33,8 @@ def start_cluster(workers):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with start_cluster(2) as running:
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})  # or it retires killed ones
+    with patient, start_cluster(2) as running:
         yield running
 
 
@@ -87,6 +90,23 @@ def test_the_calibrated_classifier_keeps_groups_together(client):
     frame, model = spread(0, 1000, 1000, 3000), CalibratedBoostingClassifier(effort="fast")
     local = model.fit(FRAME[FEATURES], FRAME.y, groups=FRAME.patient).model_
     assert_same(model.fit(frame[FEATURES], frame.y, groups=frame.patient).model_, local)
+
+
+def test_a_fit_leaves_nothing_on_the_cluster(client, cluster):
+    gc.disable()
+    try:
+        GradientBoostingClassifier(n_estimators=1).fit(spread(0, 1000, 3000)[["dose", "y"]], "y")
+        deadline = time.monotonic() + 20
+        while cluster.scheduler.tasks and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not cluster.scheduler.tasks
+    finally:
+        gc.enable()
+
+
+def test_other_methods_load_a_dataframe_and_read_it_by_name(client, local):
+    frame = spread(0, 20, 50)[FEATURES[::-1]]
+    assert_array_equal(local.explain(frame).values, local.explain(FRAME[:50]).values)
 
 
 def test_mistakes_are_named(client):

@@ -7,6 +7,7 @@ No wait here is blind: each looks up every second to see whether its workers are
 import operator
 import pickle
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -59,8 +60,8 @@ class Futures(Parts):
     futures: list[Any]
 
     @classmethod
-    def made(cls, client: Any, item: Callable[[int], Any], count: int) -> "Futures":
-        return cls(client, _submit(client, item, range(count)))
+    def made(cls, client: Any, make: Callable[[Any], Any], orders: Sequence[Any]) -> "Futures":
+        return cls(client, _submit(client, make, orders))
 
     def __len__(self) -> int:
         return len(self.futures)
@@ -162,8 +163,12 @@ class _Actors:
     def __init__(self, client: Any, hired: dict[str, Any]) -> None:
         self._client, self._hired = client, hired
         _wait(client, list(hired.values()), list(hired))
-        with client.as_current():
-            self._actors = client.gather(list(hired.values()))
+        with client.as_current():  # gathering the handles could wait for ever on a worker that has just gone
+            self._actors = [distributed.Actor(_Agent, worker, future.key) for worker, future in hired.items()]
+        for (
+            actor
+        ) in self._actors:  # each call leaves a handle in a reference cycle, which would keep the rows
+            weakref.finalize(self, actor._future.release)
 
     def total(self, method: str, *arguments: Any) -> Array:
         request = pickle.dumps((method, arguments))

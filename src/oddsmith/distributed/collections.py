@@ -1,6 +1,7 @@
 """Dask dataframes and arrays: as partitions to fit on, and as rows to predict lazily."""
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -31,21 +32,18 @@ def map_rows(function: Callable[[Any], Array], X: Any, empty: Array) -> Any:
     """A lazy array with a chunk for each partition. `empty` is the function's result for no rows."""
     import dask.array
 
-    shared, blocks = dask.delayed(partial(function), pure=False, traverse=False), _by_rows(X).to_delayed()
-    sizes = X.chunks[0] if hasattr(X, "chunks") and X.ndim == 2 and not hasattr(X, "columns") else None
+    shared, blocks = dask.delayed(function, traverse=False), _by_rows(X).to_delayed()
+    if isinstance(X, dask.array.Array):
+        blocks, sizes = blocks.flat, X.chunks[0]
+    else:
+        sizes = [math.nan] * len(blocks)
     chunks = [
         dask.array.from_delayed(
-            dask.delayed(_apply)(shared, block),
-            (sizes[k] if sizes else math.nan, *empty.shape[1:]),
-            meta=empty,
+            dask.delayed(operator.call)(shared, block), (size, *empty.shape[1:]), meta=empty
         )
-        for k, block in enumerate(blocks if isinstance(blocks, list) else blocks.flat)
+        for block, size in zip(blocks, sizes, strict=True)
     ]
     return dask.array.concatenate(chunks, allow_unknown_chunksizes=True)
-
-
-def _apply(function: Callable[[Any], Array], block: Any) -> Array:
-    return function(block)
 
 
 def _by_rows(collection: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from oddsmith.distributed.parts import Batches, Parts
 from oddsmith.errors import InputError, listed, suggest
@@ -15,7 +15,8 @@ from oddsmith.storage import PathLike
 _CELLS_A_BATCH = 1 << 24
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     path: Path
     start: int
     rows: int
@@ -71,12 +72,11 @@ class ParquetTable:
         return table, self.each_batch(partial(_read_beside, named), threads)
 
     def each_batch(self, read: Callable[[Batch], Any], threads: int) -> Parts:
-        item = _Reader(read, self.batches)
         if self.client is None:
-            return Batches(item, len(self.batches), threads)
+            return Batches(self.batches.__getitem__, len(self.batches), threads).map(read)
         from oddsmith.distributed.cluster import Futures
 
-        return Futures.made(self.client, item, len(self.batches))
+        return Futures.made(self.client, read, self.batches)
 
     def _known(self, column: Any) -> str:
         if not isinstance(column, str):
@@ -84,15 +84,6 @@ class ParquetTable:
         if column not in self.names:
             raise InputError(f"the files have no column {column!r}; {suggest(column, self.names)}")
         return column
-
-
-@dataclass(frozen=True)
-class _Reader:
-    read: Callable[[Batch], Any]
-    batches: list[Batch]
-
-    def __call__(self, number: int) -> Any:
-        return self.read(self.batches[number])
 
 
 def find_files(source: PathLike) -> list[Path]:

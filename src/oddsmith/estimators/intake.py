@@ -1,7 +1,6 @@
 """Which way a table goes: into memory, or partition by partition."""
 
 import copy
-import sys
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
@@ -20,7 +19,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def is_dask(X: Any) -> bool:
-    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X) and hasattr(X, "npartitions")
+    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "npartitions")
 
 
 def take_in(

@@ -40,6 +40,8 @@ def as_frame(X: Any) -> Frame:
         return _from_sparse(X)
     if _is_a(X, "pandas", "DataFrame"):
         return _named(X, X.columns, lambda position, name: from_pandas(X.iloc[:, position], name))
+    if _is_a(X, "dask.dataframe", "DataFrame"):
+        return as_frame(X.compute())
     if _is_a(X, "polars", "LazyFrame"):
         return as_frame(X.collect())
     if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "dtype") and not _is_a(X, "polars", "DataFrame"):
