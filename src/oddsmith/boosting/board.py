@@ -102,7 +102,7 @@ def _build(
     board: Board,
     rank: int,
 ) -> None:
-    """Fill this thread's panels. A large node is shared out by rows and merged; a small or wide one is not."""
+    """Fill this thread's panels. A large node of a narrow table is shared out by rows, and merged."""
     threads, first, stop = len(board.extents), board.panels[rank], board.panels[rank + 1]
     low, high = layout.panel_start[first], layout.panel_start[stop]
     by_rows = threads > 1 and size > _ROWS_TO_SHARE and not rows.sparse and len(rows.tiles) < 4 * threads

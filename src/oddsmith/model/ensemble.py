@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -84,7 +84,7 @@ class Ensemble:
         threads = min(thread_count(n_jobs), steps // _STEPS_A_THREAD) if steps > 2 * _STEPS_A_THREAD else 1
         size = self._chunk_rows(table, threads)
 
-        def run(start: int) -> Array | int:
+        def run(start: int) -> Any:
             part = table.take(slice(start, start + size))
             codes, unknown = self.code(part)
             finish(slice(start, start + part.rows), self.score_codes(codes, part.rows, unknown))

@@ -133,5 +133,8 @@ def give_way() -> Definition:
     return types.void, lambda emit: emit.call("oddsmith_give_way", INT32)
 
 
-_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
 binding.add_symbol("oddsmith_give_way", ctypes.cast(_yield, ctypes.c_void_p).value)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numba
 from numba.core.caching import FunctionCache
@@ -22,7 +22,8 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 
 def kernel(function: Callable[..., Any], allocates: bool = False, notice: str = "") -> Any:
     """Compile a function that Python calls. Give it the same array types every time."""
-    dispatcher = numba.njit(nogil=True, **(_OPTIONS | {"_nrt": allocates}))(function)
+    options: dict[str, Any] = _OPTIONS | {"nogil": True, "_nrt": allocates}
+    dispatcher: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # Numba found no writable folder, so each process compiles afresh
         dispatcher._cache = _SourceCache(function, notice)
     return dispatcher
@@ -46,7 +47,7 @@ def kernel_for(*signatures: tuple[Any, ...], allocates: bool = False) -> Callabl
     return compile_now
 
 
-def readable(dtype: Any, dimensions: int = 1, layout: str = "C") -> Any:
+def readable(dtype: Any, dimensions: int = 1, layout: Literal["C", "A"] = "C") -> Any:
     """For `kernel_for`: an array that is only read, as a user's or a memory-mapped one may have to be."""
     return numba.types.Array(dtype, dimensions, layout, readonly=True)
 

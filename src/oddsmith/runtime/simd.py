@@ -76,19 +76,19 @@ def _binary(
         lower_builtin(function, *kinds)(lower)
 
 
-for _functions, *_methods in [
-    ((operator.add, operator.iadd), "fadd", "add"),
-    ((operator.sub, operator.isub), "fsub", "sub"),
-    ((operator.mul, operator.imul), "fmul", "mul"),
-    ((operator.truediv,), "fdiv", ""),
-    ((operator.and_, operator.iand), "", "and_"),
-    ((operator.or_, operator.ior), "", "or_"),
-    ((operator.xor, operator.ixor), "", "xor"),
-    ((operator.lshift,), "", "shl"),
-    ((operator.rshift,), "", "ashr", "lshr"),
-]:
-    for _function in _functions:
-        _binary(_function, *_methods)
+for _name, _methods in {
+    "add": ("fadd", "add"),
+    "sub": ("fsub", "sub"),
+    "mul": ("fmul", "mul"),
+    "truediv": ("fdiv", ""),
+    "and": ("", "and_"),
+    "or": ("", "or_"),
+    "xor": ("", "xor"),
+    "lshift": ("", "shl"),
+    "rshift": ("", "ashr", "lshr"),
+}.items():
+    for _form in f"__{_name}__", f"__i{_name}__":
+        _binary(getattr(operator, _form), *_methods)
 for _comparison, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
     _binary(getattr(operator, _comparison), "fcmp_ordered", "icmp_signed", "icmp_unsigned", _symbol)
 

@@ -7,7 +7,7 @@ Numba's `parallel=True` would kill the first and abort on the second.
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, Self, TypeVar
 
@@ -71,7 +71,8 @@ class Pool:
         if len(tasks) == 1:
             tasks[0]()
             return
-        decided, futures = threading.Event(), []
+        decided = threading.Event()
+        futures: list[Future[float]] = []
 
         def run_if_all_can(task: Callable[[], Any]) -> float:
             decided.wait()

@@ -33,8 +33,10 @@ class Grower(NamedTuple):
 
 
 def make_grower(rules: Any, nodes: int, slots: int) -> Grower:
-    leaves = np.zeros((2, rules["max_leaves"]), np.int32)
-    return Grower(rules, np.zeros(1, _TALLY)[0], np.zeros(nodes, NODE), *leaves, np.zeros(slots, np.int32))
+    leaf_nodes, queue = np.zeros((2, rules["max_leaves"]), np.int32)
+    return Grower(
+        rules, np.zeros(1, _TALLY)[0], np.zeros(nodes, NODE), leaf_nodes, queue, np.zeros(slots, np.int32)
+    )
 
 
 @helper
