@@ -205,10 +205,9 @@ class ScoreValidation(CrossValidation):
         return self.rows.groups
 
     def _fit(self, fold: Fold) -> Calibrator:
-        numbers, *known = self.rows.take(fold.train)
-        return Calibrator(**self.model.get_params()).fit(
-            drivers.rows_of(self.X, numbers), *known, classes=self._scored
-        )
+        numbers, y, weights, groups, time = self.rows.take(fold.train)
+        twin, scores = Calibrator(**self.model.get_params()), drivers.rows_of(self.X, numbers)
+        return twin.fit(scores, y, weights, groups, time, classes=self._scored)
 
     def _test_rows(self, fold: Fold) -> Any:
         return drivers.rows_of(self.X, self.rows.numbers[fold.test])

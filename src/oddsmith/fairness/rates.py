@@ -161,7 +161,7 @@ def _allowing_for_design(everyone: Forecasts, members: Array, threshold: float) 
     for rate, (counted, among) in _RATES.items():
         if len(rows := np.flatnonzero(np.isin(kinds, among))):
             some, usual = own.take(rows), everyone.usual_weights if rate in _OF_LABELS else None
-            found = rate_of(np.isin(kinds[rows], counted) * 1.0, some.weights, some.groups, usual)
+            found = rate_of(np.isin(kinds[rows], counted).astype(float), some.weights, some.groups, usual)
             figures |= _spelt_out(rate, found)
     return figures
 

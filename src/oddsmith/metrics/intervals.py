@@ -75,17 +75,21 @@ def rate_of(
     `usual` says that for an outcome which these rows lack.
     """
     rate = float(np.average(outcomes, weights=weights))
-    sides, spare = (
-        (weights * (1 - outcomes), weights * outcomes),
-        usual or (weights @ weights / weights.sum(),) * 2,
-    )
-    zero, one = (
-        side @ weights / side.sum() if side.any() else w for side, w in zip(sides, spare, strict=True)
-    )
-    zeros, ones = sides[0].sum() / zero, sides[1].sum() / one
+    plain = float(weights @ weights / weights.sum())
+    for_zeros, for_ones = usual or (plain, plain)
+    zeros, zero = _effective(weights, 1 - outcomes, for_zeros)
+    ones, one = _effective(weights, outcomes, for_ones)
     found = wilson(ones / (zeros + ones), (zeros + ones) * _independence(outcomes, weights, groups))
-    low, high = (float(end * one / (end * one + (1 - end) * zero)) for end in (found.low, found.high))
+    low, high = (end * one / (end * one + (1 - end) * zero) for end in (found.low, found.high))
     return Estimate(rate, min(low, rate), max(high, rate))
+
+
+def _effective(weights: Floats, counted: Floats, usual: float) -> tuple[float, float]:
+    """Kish's number of the `counted` rows, and what each of that number weighs."""
+    if not (total := float(weights @ counted)):
+        return 0.0, usual
+    each = float(np.square(weights) @ counted) / total
+    return total / each, each
 
 
 def _independence(outcomes: Floats, weights: Floats, groups: Array | None) -> float:
