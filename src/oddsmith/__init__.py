@@ -5,7 +5,33 @@ probability and costs. Names load on first use, because scikit-learn and Numba a
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr__`
+    from oddsmith import decision as decision
+    from oddsmith import drift as drift
+    from oddsmith import fairness as fairness
+    from oddsmith import metrics as metrics
+    from oddsmith import odds as odds
+    from oddsmith import planning as planning
+    from oddsmith import shift as shift
+    from oddsmith.calibration.calibrator import Calibrator as Calibrator
+    from oddsmith.decision import Policy as Policy
+    from oddsmith.distributed.parquet import ParquetTable as ParquetTable
+    from oddsmith.errors import DataLostError as DataLostError
+    from oddsmith.errors import InputError as InputError
+    from oddsmith.errors import ModelFileError as ModelFileError
+    from oddsmith.errors import OddsmithWarning as OddsmithWarning
+    from oddsmith.estimators.calibrated import CalibratedBoostingClassifier as CalibratedBoostingClassifier
+    from oddsmith.estimators.loading import load as load
+    from oddsmith.estimators.plain import GradientBoostingClassifier as GradientBoostingClassifier
+    from oddsmith.estimators.three_way import train_calibrate_test_split as train_calibrate_test_split
+    from oddsmith.estimators.wrapper import CalibratedClassifier as CalibratedClassifier
+    from oddsmith.evaluation import Evaluation as Evaluation
+    from oddsmith.evaluation import cross_evaluate as cross_evaluate
+    from oddsmith.evaluation import evaluate as evaluate
+    from oddsmith.evaluation import evaluate_model as evaluate_model
+    from oddsmith.report import reliability_diagram as reliability_diagram
 
 __version__ = "0.1.0"
 
