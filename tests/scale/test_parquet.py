@@ -31,7 +31,7 @@ CUTS = (0, 0, 200, 201, 1500, 1500, 3000)
 
 def write(frame, folder, cuts=CUTS):
     for number, (start, stop) in enumerate(pairwise(cuts)):
-        frame.iloc[start:stop].to_parquet(folder / f"{number}.parquet", index=False)
+        frame.iloc[start:stop].to_parquet(folder / f"{5 * number}.parquet", index=False)
     return folder
 
 
@@ -113,6 +113,12 @@ def test_a_large_table_is_split_without_leaks(table, monkeypatch, roles):
     assert (train.day.max() < test.day.min()) == ("time" in roles)
 
 
+def test_a_large_table_needs_every_class_before_the_latest_rows(table, monkeypatch):
+    monkeypatch.setattr(examples, "FEW_ROWS", 0)
+    with pytest.raises(InputError, match="class 3 occurs in too few times"):
+        GradientBoostingClassifier(n_iter_no_change=2).fit(table, "grade", time="grade")
+
+
 def test_a_large_table_gives_probabilities_as_good_as_in_memory(table, monkeypatch):
     monkeypatch.setattr(examples, "FEW_ROWS", 0)
     new = make_frame(6000, seed=1)
@@ -164,6 +170,12 @@ def test_mistakes_are_named(tmp_path, change, arguments, message):
     table = ParquetTable(write(change(FRAME), tmp_path), FEATURES)
     with pytest.raises(InputError, match=message):
         GradientBoostingClassifier(n_estimators=1).fit(table, "y", **arguments)
+
+
+def test_a_saved_index_is_not_learnt_from(tmp_path):
+    FRAME[["dose", "y"]].to_parquet(tmp_path / "a.parquet", index=True)
+    model = GradientBoostingClassifier(n_estimators=1).fit(ParquetTable(tmp_path), "y")
+    assert model.feature_names_in_.tolist() == ["dose"]
 
 
 def test_files_must_agree(tmp_path):

@@ -4,12 +4,13 @@ Dask remakes a lost task by itself. It cannot remake an actor, so that loss is r
 No wait here is blind: each looks up every second to see whether its workers are still there.
 """
 
+import asyncio
+import concurrent.futures
 import operator
 import pickle
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -74,8 +75,13 @@ class Futures(Parts):
         return self
 
     def gather(self) -> list[Any]:
-        _wait(self.client, self.futures)
-        return self.client.gather(self.futures)
+        async def fetch() -> list[Any]:
+            return await self.client.gather(self.futures, asynchronous=True)
+
+        _wait(self.client, partial(_are_done, self.futures))
+        fetching = asyncio.run_coroutine_threadsafe(fetch(), self.client.loop.asyncio_loop)
+        _wait(self.client, lambda: bool(concurrent.futures.wait([fetching], _LOOK_UP_SECONDS).done))
+        return fetching.result()
 
     def combine(self, merge: Callable[[Any, Any], Any]) -> Any:
         futures = self.futures
@@ -85,7 +91,7 @@ class Futures(Parts):
         return Futures(self.client, futures).gather()[0]
 
     def hire(self, make: Callable[[Sequence[Any], int], Any], sizes: Array) -> Crew:
-        _wait(self.client, self.futures)
+        _wait(self.client, partial(_are_done, self.futures))
         threads, recipe = self.client.nthreads(), cloudpickle.dumps(make)
         if not threads:
             raise WorkerLostError
@@ -118,11 +124,11 @@ def _run(function: bytes, *arguments: Any) -> Any:
     return pickle.loads(function)(*arguments)
 
 
-def _wait(client: Any, futures: list[Any], needed: Sequence[str] = ()) -> None:
-    """Until all are done; or until one of the `needed` workers has gone, or for too long all have."""
+def _wait(client: Any, done: Callable[[], bool], needed: Sequence[str] = ()) -> None:
+    """Until `done`; or until one of the `needed` workers has gone, or for too long all have."""
     patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
     last_seen = time.monotonic()
-    while not _are_done(futures):
+    while not done():
         workers = client.nthreads()
         if not workers.keys() >= set(needed):
             raise WorkerLostError
@@ -140,7 +146,7 @@ def _are_done(futures: list[Any]) -> bool:
         for future in futures:
             if future.status in ("error", "cancelled"):
                 future.result()
-    except (CancelledError, distributed.KilledWorker) as error:
+    except (concurrent.futures.CancelledError, distributed.KilledWorker) as error:
         raise DataLostError(
             "the cluster lost rows that it cannot make again, as when they were scattered or their workers "
             "keep running out of memory; read the table from files, or add workers, and fit again"
@@ -162,12 +168,10 @@ class _Agent:
 class _Actors:
     def __init__(self, client: Any, hired: dict[str, Any]) -> None:
         self._client, self._hired = client, hired
-        _wait(client, list(hired.values()), list(hired))
+        _wait(client, partial(_are_done, list(hired.values())), list(hired))
         with client.as_current():  # gathering the handles could wait for ever on a worker that has just gone
             self._actors = [distributed.Actor(_Agent, worker, future.key) for worker, future in hired.items()]
-        for (
-            actor
-        ) in self._actors:  # each call leaves a handle in a reference cycle, which would keep the rows
+        for actor in self._actors:  # calls leave handles in reference cycles, which would keep the rows
             weakref.finalize(self, actor._future.release)
 
     def total(self, method: str, *arguments: Any) -> Array:

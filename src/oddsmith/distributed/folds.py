@@ -79,15 +79,10 @@ def _check(examples: SpreadExamples, counts: Array) -> None:
     tested, trained = counts > 0
     if not trained.all() or tested.sum() < 2:
         lacking = listed(examples.classes[~tested if trained.all() else ~trained])
-        cure = (
-            "spread over more times"
-            if examples.timed
-            else "in more groups"
-            if "groups" in examples.given
-            else ""
-        )
+        units = "times" if examples.timed else "groups" if "groups" in examples.given else "rows"
         raise InputError(
-            f"class {lacking} has too few rows to both fit and test on; give it more {cure}".strip()
+            f"class {lacking} occurs in too few {units} to both fit and test on; "
+            "add rows of it, or merge it with another class"
         )
 
 

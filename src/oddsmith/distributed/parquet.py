@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from oddsmith.errors import InputError, listed, suggest
 from oddsmith.storage import PathLike
 
 _CELLS_A_BATCH = 1 << 24
+_SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,9 @@ class ParquetTable:
         files = [open_file(path) for each in sources for path in find_files(each)]
         if not files:
             raise InputError("the list of Parquet files is empty; name at least one")
-        self.names: list[str] = files[0].names
+        self.names: list[str] = _names(files[0])
         for file in files:
-            if odd := set(file.names).symmetric_difference(self.names):
+            if odd := set(_names(file)).symmetric_difference(self.names):
                 raise InputError(
                     f"{listed(sorted(odd))} is a column of only one of {files[0].name} and {file.name}; "
                     "give every file the same columns"
@@ -88,11 +90,16 @@ class ParquetTable:
 
 def find_files(source: PathLike) -> list[Path]:
     path = Path(source)
-    matches = path.rglob("*.parquet") if path.is_dir() else [path] if path.exists() else None
-    found = sorted(map(Path, glob.glob(str(path), recursive=True)) if matches is None else matches)  # noqa: PTH207
+    exact = glob.escape(str(path))
+    pattern = f"{exact}/**/*.parquet" if path.is_dir() else exact if path.exists() else str(path)
+    found = map(Path, sorted(glob.glob(pattern, recursive=True), key=_counting_order))  # noqa: PTH207
     if not (files := [each.absolute() for each in found if each.is_file()]):
         raise InputError(f"no Parquet file matches {str(source)!r}; check the path")
     return files
+
+
+def _counting_order(name: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
 def open_file(path: Path) -> Any:
@@ -102,6 +109,10 @@ def open_file(path: Path) -> Any:
     if not is_parquet(path):
         raise InputError(f"{path.name} is not a Parquet file; convert it, or narrow the pattern")
     return ParquetFile(path.name, path, ReadOptions())
+
+
+def _names(file: Any) -> list[str]:
+    return [name for name in file.names if not _SAVED_INDEX.fullmatch(name)]
 
 
 def _read_beside(named: dict[str, str], batch: Batch) -> dict[str, Any]:

@@ -57,10 +57,8 @@ class Scout:
         self._splits, self._gains = np.zeros((leaves, forest.FIELDS), np.int32), np.zeros(leaves, np.float32)
         self._wanted = np.zeros(max(1, _BYTES_A_TRIP // max(1, 8 * cells)), np.int64)
         favours, twins = np.zeros(layout.lanes.shape[1], np.float32), np.zeros(2 * leaves, np.int64)
-        self._chart, self._count = (
-            _Chart(np.zeros(1, _PLACE), aligned((1, cells), np.int64), twins, favours),
-            0,
-        )
+        self._chart = _Chart(np.zeros(1, _PLACE), aligned((1, cells), np.int64), twins, favours)
+        self._count = 0  # of places in use
 
     def grow(
         self, root: Array, scale: float, key: Any, expand: Callable[[Array], Array]
@@ -98,11 +96,9 @@ class Scout:
         lines = expand(orders)
         places["left_rows"][wanted], self._chart.histograms[slots] = lines[:, ROWS], lines[:, HEAD:]
         for side in range(2):
-            places["home"][children + side], places["depth"][children + side] = (
-                children + side,
-                orders["depth"] + 1,
-            )
-            places["slot"][children + side] = np.where(orders["side"] == side, slots, orders["slot"])
+            own = children + side
+            places["home"][own], places["depth"][own] = own, orders["depth"] + 1
+            places["slot"][own] = np.where(orders["side"] == side, slots, orders["slot"])
         self._count += 2 * len(wanted)
 
     def _make_room(self, count: int) -> Array:
@@ -170,11 +166,8 @@ def _examine(index: int, twin: int, chart: _Chart, grower: Grower, layout: Layou
             search(place.split, quest, chart.histograms[place.slot], chart.favours, layout, panel)
     grow.adopt(node, place.split)
     if place.state == _FRESH:
-        place.state, place.split.gain, place.last = (
-            _SEARCHED,
-            node.split.gain,
-            node.depth + 1 >= rules.max_depth,
-        )
+        place.state, place.split.gain = _SEARCHED, node.split.gain
+        place.last = node.depth + 1 >= rules.max_depth
         place.side = 2 * hessian_of(place.split.left_sums) > hessian_of(node.sums)
     grow.offer(grower, index)
 
