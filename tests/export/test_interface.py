@@ -149,7 +149,7 @@ def test_the_command_writes_what_the_method_does(tmp_path, monkeypatch, capsys, 
     model.save("risk.odds")
     model.to_onnx("method.onnx")
     assert main(["export", "risk.odds", "-o", "risk.onnx"]) == 0
-    assert "'age', 'amount': a number" in capsys.readouterr().out
+    assert "a number; NaN if missing: 'age', 'amount'" in capsys.readouterr().out
     assert (tmp_path / "risk.onnx").read_bytes() == (tmp_path / "method.onnx").read_bytes()
     assert main(["export", "risk.odds", "-o", "risk.onnx", "--json"]) == 0
     assert list(json.loads(capsys.readouterr().out)["inputs"]) == model.feature_names_in_.tolist()

@@ -86,10 +86,10 @@ class Booster(Boosting):
 
     def advance(self, rounds: int) -> None:
         goal = self.rounds + rounds
-        while self.rounds < goal:  # a team reports back often, in case it should change its size
-            step = (
-                max(1, self.rounds_a_call * self._threads // 16) if self._threads > 1 else self.rounds_a_call
-            )
+        while self.rounds < goal:
+            step = self.rounds_a_call
+            if self._threads > 1:  # a team reports back early at first, in case it should be smaller
+                step = max(1, step // 8, min(step, self.rounds // 2))
             self._run(min(step, goal - self.rounds))
 
     def _run(self, rounds: int) -> None:

@@ -96,7 +96,7 @@ class Pool:
             self._setbacks = 0
             return
         self._cores_to_hand = max(1, min(members - 1, int(running / elapsed)))
-        self._crowded_until = time.monotonic() + elapsed * 4 ** min(self._setbacks + 1, 3)
+        self._crowded_until = time.monotonic() + elapsed * (4 ** min(self._setbacks, 3) - 1)  # once is luck
         self._setbacks += 1
 
 
