@@ -141,11 +141,11 @@ def is_missing(value: Any) -> bool:
 def factorize(values: ArrayLike, name: str, rows: int | None = None) -> tuple[Array, Array]:
     """The sorted distinct values, and each row's position among them. None may be missing."""
     vector = as_vector(values, name, rows)
-    if vector.dtype.kind in "biu" and len(vector) and int(vector.max()) - int(vector.min()) < 128:
-        offsets = np.subtract(vector, vector.min(), dtype=np.uint8, casting="unsafe")  # spares a sort
+    if vector.dtype.kind in "biu" and len(vector) and int(vector.max()) - int(least := vector.min()) < 128:
+        offsets = np.subtract(vector, least, dtype=np.intp, casting="unsafe")  # spares a sort
         present = np.bincount(offsets) > 0
-        distinct = np.flatnonzero(present).astype(vector.dtype) + vector.min()
-        return distinct, (np.cumsum(present) - 1)[offsets]
+        distinct = np.flatnonzero(present).astype(vector.dtype) + least
+        return distinct, offsets if present.all() else (np.cumsum(present) - 1)[offsets]
     if vector.dtype.kind == "O":
         seen: dict[Any, int] = {}  # hashing is many times faster than sorting Python objects
         codes = np.array([seen.setdefault(value, len(seen)) for value in vector], dtype=np.intp)

@@ -79,7 +79,9 @@ def _counted_runs(ordered: Floats, event_scores: Floats) -> Iterator[Runs]:
         fresh = _changes(marks)
         hits = np.diff(np.append(fresh, len(marks)))
         hits[0] -= 1  # the least score marks the first run, event or not
-        starts = slab.searchsorted(marks[fresh])
+        # A stable sort merges two sorted lists in one pass, sooner than a search for each mark.
+        merged = np.concatenate([marks[fresh], slab]).argsort(kind="stable")
+        starts = np.flatnonzero(merged < len(fresh)) - np.arange(len(fresh))
         weight = np.diff(np.append(starts, len(slab))).astype(np.float64)
         yield rows.start + starts, weight, hits / weight
 
