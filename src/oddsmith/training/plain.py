@@ -33,15 +33,17 @@ def fit_plain(
     """The ensemble and its learning curve. With `earlier`, its trees come first and count as rounds."""
     fold = shop.split(1, stop.held_out_share, settings.seed)[0] if stop else shop.everything
     start = earlier.ensemble.start if earlier else shop.start(settings.loss)
-    booster = shop.booster(shop.problem(fold, start, settings.seed), settings, shop.pool)
+    problem, validated = shop.problem(fold, start, settings.seed), len(fold.test) > 0
+    del fold  # eight bytes a row
+    booster = shop.booster(problem, settings, shop.pool)
     if earlier:
         assert isinstance(booster, Booster)  # a warm start has its rows in memory
         booster.resume(rebin(earlier.ensemble.forest, earlier.ensemble.binning.numbers, shop.binner.numbers))
     first = booster.rounds
-    kept = _boost(booster, rounds, stop, watch, validated=len(fold.test) > 0)
+    kept = _boost(booster, rounds, stop, watch, validated)
     losses = np.array(booster.losses)[1 : 1 + kept - first]
     curve = {"round": np.arange(first, kept) + 1, "training_loss": losses[:, 0]}
-    if len(fold.test):
+    if validated:
         curve["held_out_loss"] = losses[:, 1]
     if earlier:
         before = earlier.history.curve
@@ -49,7 +51,7 @@ def fit_plain(
             name: np.append(before.get(name, np.full(first, np.nan)), new) for name, new in curve.items()
         }
     forest = booster.forest(kept)
-    del booster  # its memory is not needed for the last step
+    del booster, problem  # their memory is not needed for the last step
     return shop.ensemble(forest, start), curve
 
 

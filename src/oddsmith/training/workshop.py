@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,7 +84,7 @@ class Workshop(Shop):
         super().__init__(*arguments)
         self._coded = self.binner.code(self.examples.table, self.pool)
 
-    @cached_property
+    @property
     def everything(self) -> Fold:
         return self.examples.given_split or Fold(np.arange(self.examples.table.rows), np.arange(0))
 
