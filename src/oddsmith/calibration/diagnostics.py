@@ -70,7 +70,8 @@ def _check_shape(sample: Sample, line: Affine | None, groups: Array | None) -> d
     marks = np.sort(sample.scores)[(_SHARES * len(sample.scores)).astype(np.intp)]
     bins = np.searchsorted(marks, sample.scores)
     weights = np.ones(len(bins)) if sample.weights is None else sample.weights
-    weight, events = np.bincount(bins, weights), np.bincount(bins, weights * sample.labels)
+    weight = np.bincount(bins, weights).astype(np.float64)
+    events = np.bincount(bins, weights * sample.labels).astype(np.float64)
     filled, effect = weight > 0, 1.0
     if sample.weights is not None or groups is not None:
         effect = design_effect(sample.labels - events[bins] / weight[bins], sample.weights, groups)

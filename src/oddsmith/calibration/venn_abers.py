@@ -16,7 +16,9 @@ def fit_venn_abers(sample: Sample) -> tuple[Curve, tuple[Floats, Floats]]:
     """The map, and p₀ and p₁ at its knots."""
     scores, position = np.unique(sample.scores, return_inverse=True)
     weight = np.bincount(position, sample.weights).astype(np.float64)
-    events = np.bincount(position, sample.labels * (1.0 if sample.weights is None else sample.weights))
+    events = np.bincount(
+        position, sample.labels * (1.0 if sample.weights is None else sample.weights)
+    ).astype(np.float64)
     # Entry i serves new scores above exactly i calibration scores; for p₀, above or equal to them.
     upper = _upper_rates(weight, events)
     lower = 1 - _upper_rates(weight[::-1], (weight - events)[::-1])[::-1]

@@ -137,7 +137,8 @@ def _mean_cost(costs: Floats, weights: Floats | None, groups: Array | None, cost
     residuals = costs - mean if weights is None else (costs - mean) * weights  # the weights average 1
     sizes, apart = weights, float(residuals @ residuals)
     if groups is not None:
-        residuals, sizes = np.bincount(groups, residuals), np.bincount(groups, weights).astype(np.float64)
+        residuals = np.bincount(groups, residuals).astype(np.float64)
+        sizes = np.bincount(groups, weights).astype(np.float64)
     if (units := effective_rows(sizes, len(residuals))) < 2:
         return Estimate(mean, 0.0, np.inf)
     together = float(residuals @ residuals)

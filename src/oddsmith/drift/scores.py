@@ -85,7 +85,9 @@ def profile_scores(
         edges = np.union1d(edges[(edges > 0) & (edges % 2 < 1)], 2.0 * np.arange(1, sample.shape[1]))
     cells = np.searchsorted(edges, positions)
     by_class = [1 - sample, sample] if sample.ndim == 1 else sample.T
-    mass = np.column_stack([np.bincount(cells, column, len(edges) + 1) for column in by_class])
+    mass = np.column_stack([np.bincount(cells, column, len(edges) + 1) for column in by_class]).astype(
+        np.float64
+    )
     return ScoreProfile(edges, mass, histograms.independence_of(groups, len(checked), drawn))
 
 

@@ -66,7 +66,7 @@ def gather(forecasts: Forecasts, bins: int = BINS, strategy: Strategy = "width")
     assigned = _assign(forecasts, bins, strategy)
     occupied = np.bincount(assigned) > 0
     of_row, row_shares = (np.cumsum(occupied) - 1)[assigned], forecasts.shares
-    shares = np.bincount(of_row, row_shares)
+    shares = np.bincount(of_row, row_shares).astype(np.float64)
     return Bins(
         of_row=of_row,
         numbers=np.flatnonzero(occupied),

@@ -20,7 +20,7 @@ NORMAL = float(ndtri(UPPER))
 
 def totals(values: Floats, groups: Array | None) -> Floats:
     """Sums over each independent unit: a group, or else a row."""
-    return values if groups is None else np.bincount(groups, values)
+    return values if groups is None else np.bincount(groups, values).astype(np.float64)
 
 
 def moves_of(influence: Floats, leverage: Floats, groups: Array | None) -> Floats:
