@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from oddsmith import storage
 from oddsmith.calibration.calibrator import SavedCalibrator
 from oddsmith.cli.arguments import Roles
 from oddsmith.cli.labelled import Labelled, warn_of_skipped
-from oddsmith.errors import InputError, ModelFileError
+from oddsmith.errors import InputError
 from oddsmith.inputs import Array
+from oddsmith.model.files import read_record
 from oddsmith.model.model import Model
 from oddsmith.table.files.cells import TableFile, refuse_rows
 from oddsmith.table.files.conforming import Conformer
@@ -28,10 +28,7 @@ _FINGERPRINT_ROWS, _FINGERPRINT_COLUMNS = 1_000, 20
 
 def read_saved(path: Path) -> Model | SavedCalibrator:
     check_exists(path)
-    record = storage.read(path)
-    if not isinstance(record, Model | SavedCalibrator):
-        raise ModelFileError(f"{str(path)!r} holds neither a model nor a calibrator")
-    return record
+    return read_record(path)
 
 
 def read_model(path: Path) -> Model:

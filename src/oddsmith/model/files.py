@@ -7,10 +7,13 @@ from oddsmith.model.model import Model
 from oddsmith.storage import PathLike
 
 
-def open_saved(path: PathLike) -> Model | Calibrator:
+def read_record(path: PathLike) -> Model | SavedCalibrator:
     record = storage.read(path)
-    if isinstance(record, SavedCalibrator):
-        return Calibrator.from_record(record)
-    if not isinstance(record, Model):
+    if not isinstance(record, Model | SavedCalibrator):
         raise ModelFileError(f"{str(path)!r} holds neither a model nor a calibrator; restore it or fit again")
     return record
+
+
+def open_saved(path: PathLike) -> Model | Calibrator:
+    record = read_record(path)
+    return Calibrator.from_record(record) if isinstance(record, SavedCalibrator) else record
