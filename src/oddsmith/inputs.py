@@ -133,6 +133,26 @@ def as_class_probabilities(p: ArrayLike, name: str = "p") -> Floats:
     return values[:, 1] if values.shape[1:] == (2,) else values
 
 
+def class_count(values: Floats) -> int:
+    """How many classes some scores or probabilities are for. A vector is for the last of two."""
+    return 2 if values.ndim == 1 else values.shape[1]
+
+
+def check_classes(p: Floats, classes: int, owner: str, cure: str = "") -> None:
+    if class_count(p) != classes:
+        raise InputError(f"p is for {class_count(p)} classes, but {owner} is for {classes}{cure}")
+
+
+def check_any_rows(p: Floats) -> None:
+    if not len(p):
+        raise InputError("p has no rows; give at least one probability")
+
+
+def column_names(table: object) -> list[Any]:
+    """The names of a data frame's columns; an array has none."""
+    return list(getattr(table, "column_names", getattr(table, "columns", ())))  # Arrow's `columns` are data
+
+
 def is_missing(value: Any) -> bool:
     """None, NaN, NaT or pandas' NA."""
     return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
@@ -208,6 +228,6 @@ def as_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
     return weights / weights[weights > 0].mean()
 
 
-def effective_rows(weights: Floats | None, rows: int) -> float:
+def effective_rows(weights: Floats) -> float:
     """Kish's effective sample size, (Σw)² / Σw²."""
-    return float(rows if weights is None else weights.sum() ** 2 / (weights @ weights))
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -1,4 +1,4 @@
-"""Two ways through millions of rows: a block at a time, or pooled into a few thousand."""
+"""Ways through millions of rows: a block at a time, a subgroup at a time, or pooled into a few thousand."""
 
 from collections.abc import Iterator
 
@@ -6,41 +6,40 @@ import numpy as np
 
 from oddsmith.inputs import Array, Floats
 
-_BLOCK = 1 << 15
+BLOCK = 1 << 15  # values at a time, so that the arrays made from them stay in the processor's cache
 _FEW = 5000
 _STEPS_PER_LOG_ODDS = 128
 _WIDEST_LOG_ODDS = 40
+_CELLS = 2 * _WIDEST_LOG_ODDS * _STEPS_PER_LOG_ODDS + 1
 
 
-def blocks(rows: int) -> Iterator[slice]:
-    """Runs of rows short enough for the arrays made from them to stay in the processor's cache."""
-    return (slice(first, first + _BLOCK) for first in range(0, rows, _BLOCK))
+def blocks(rows: int, width: int = 1) -> Iterator[slice]:
+    """Runs of rows, each with about `BLOCK` values where a row has `width`."""
+    step = max(BLOCK // width, 1)
+    return (slice(first, first + step) for first in range(0, rows, step))
 
 
-def pool(p: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """Probabilities in rising order, and the rows that each stands for.
+def rows_by_code(codes: Array) -> list[Array]:
+    """The row numbers that hold each code, up to the greatest, from one sort."""
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(codes))[:-1])
+
+
+def pool(p: Floats, weights: Floats | None = None, *others: Array) -> tuple[Floats, ...]:
+    """Probabilities in rising order, the weight that each stands for, and the means there of any `others`.
 
     Beyond 5,000 rows, those whose odds are within 0.8% become their mean. The total stays exact,
-    and the mean of a smooth function moves by about one part in 100,000.
+    and the mean of a smooth function moves by about one part in 100,000. Weights are above zero.
     """
-    if len(p) <= _FEW:
-        values, cells = np.unique(p, return_inverse=True)
-        return values, np.bincount(cells, weights).astype(np.float64)
-    cells = _cells(p)
-    rows = np.bincount(cells, weights).astype(np.float64)
-    totals = np.bincount(cells, p if weights is None else p * weights)
-    return totals[rows > 0] / rows[rows > 0], rows[rows > 0]
-
-
-def pool_outcomes(p: Floats, outcomes: Floats) -> tuple[Floats, Floats, Floats]:
-    """For rows whose odds are within 0.8%: the mean probability, the mean outcome and their number."""
-    sums = np.zeros((3, 2 * _WIDEST_LOG_ODDS * _STEPS_PER_LOG_ODDS + 1))
-    for block in blocks(len(p)):
-        cells = _cells(p[block])
-        for total, values in zip(sums, (p[block], outcomes[block], None), strict=True):
-            total += np.bincount(cells, values, len(total))
-    expected, observed, rows = sums[:, sums[2] > 0]
-    return expected / rows, observed / rows, rows
+    distinct, exact = np.unique(p, return_inverse=True) if len(p) <= _FEW else (None, None)
+    sums = np.zeros((2 + len(others), _CELLS))
+    for rows in blocks(len(p)):
+        cells, own = _cells(p[rows]) if exact is None else exact, None if weights is None else weights[rows]
+        terms = (values[rows] if own is None else own * values[rows] for values in (p, *others))
+        for total, values in zip(sums, (own, *terms), strict=True):
+            total += np.bincount(cells, values, _CELLS)
+    weight, of_p, *of_others = sums[:, sums[0] > 0]
+    return of_p / weight if distinct is None else distinct, weight, *(total / weight for total in of_others)
 
 
 def _cells(p: Floats) -> Array:

@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike
 from oddsmith.errors import suggest
 from oddsmith.inputs import Array
 
+LEVEL = 0.95  # of every interval
+UPPER = (1 + LEVEL) / 2
+NORMAL = 1.959963984540054  # the normal quantile at `UPPER`
 _ROWS_SHOWN = 40
 
 

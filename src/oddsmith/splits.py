@@ -87,6 +87,11 @@ def group_codes(groups: ArrayLike | None, rows: int) -> Array | None:
     return None if groups is None else factorize(groups, "groups", rows)[1]
 
 
+def take_groups(codes: Array | None, rows: Array | slice) -> Array | None:
+    """Group codes for some rows, numbered again without gaps."""
+    return None if codes is None else (np.cumsum(np.bincount(codes[rows]) > 0) - 1)[codes[rows]]
+
+
 def time_ranks(time: ArrayLike | None, rows: int) -> Array | None:
     """Numbers, dates or ISO 8601 text as ranks from 0; equal times share a rank."""
     if time is None:

@@ -15,7 +15,7 @@ from oddsmith.calibration.isotonic import fit_steps
 from oddsmith.calibration.logistic import fit_line, fit_logistic
 from oddsmith.calibration.maps import Affine, against_rest
 from oddsmith.calibration.record import Calibration
-from oddsmith.calibration.sample import Bins, Sample
+from oddsmith.calibration.scored import Cells, Scored
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
 
@@ -208,7 +208,7 @@ def test_venn_abers_matches_the_package():
 
 def test_spline_matches_an_optimiser():
     s, y, weights = binary(300)
-    cells = Bins(Sample(s.round(1), y, weights, True)).pooled()
+    cells = Cells(Scored(s.round(1), y, weights, True)).pooled()
     knots, _, prior, _ = spline._layout(cells)
     whiten, signs = np.linalg.cholesky(prior), np.where(cells.labels, -1, 1)
 

@@ -84,3 +84,10 @@ def test_bad_input_is_named():
         realised_cost([], [], Policy())
     with pytest.raises(InputError, match="costs for 3 rows"):
         realised_cost([0, 1], [0.2, 0.7], Policy(1, [1, 2, 3]))
+
+
+def test_rows_with_nothing_at_stake_may_tie_for_a_capacity_or_fill_a_batch():
+    amounts = np.array([100.0, 0, 0, 0])
+    policy = Policy(false_positive=amounts / 10, false_negative=amounts, capacity=2)
+    assert realised_cost([0, 1, 0, 1], [0.5] * 4, policy).value == 2.5
+    assert policy.take(slice(1, 3)).choose([0.5, 0.5]).tolist() == [1, 1]

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from oddsmith import InputError, OddsmithWarning, Policy, fairness, metrics, odds
-from oddsmith.decision.outcomes import Tail
+from oddsmith.decision.tails import Tail
 from oddsmith.fairness.equal_odds import equalise
 
 

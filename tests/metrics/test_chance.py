@@ -10,7 +10,7 @@ from oddsmith.metrics.binned import binned_error
 from oddsmith.metrics.figures import figures_of
 from oddsmith.metrics.intervals import mean_of, rate_of
 from oddsmith.metrics.noise import floor_of
-from oddsmith.metrics.ranking import auc_of
+from oddsmith.metrics.ranking import mean_auc_of
 from oddsmith.metrics.sample import as_sample
 from oddsmith.metrics.significance import p_value_of
 
@@ -40,7 +40,7 @@ def test_intervals_cover(visits):
 def test_the_shortcut_matches_really_leaving_each_group_out():
     y, p, groups = draw(np.random.default_rng(0), 1200, visits=4)
     left_out = np.array([roc_auc_score(y[groups != g], p[groups != g]) for g in range(300)])
-    found = auc_of(as_sample(y, p, groups=groups).view)
+    found = mean_auc_of([as_sample(y, p, groups=groups).view])
     assert (found.high - found.low) / 2 == pytest.approx(1.97 * np.sqrt(299 * left_out.var()), rel=0.02)
 
 

@@ -114,3 +114,8 @@ def test_orderings_that_hold_on_any_rows(rows):
     assert overall - 1e-9 <= expected <= metrics.maximum_calibration_error(y, p) + 1e-9
     assert overall - 1e-9 <= metrics.smooth_calibration_error(y, p) <= np.abs(y - p).mean() + 1e-9
     assert 0 <= metrics.calibration_test(y, p).p_value <= 1
+
+
+def test_an_arrow_table_names_its_columns_as_any_frame_does():
+    table = pytest.importorskip("pyarrow").table({"yes": [0.9, 0.3], "no": [0.1, 0.7]})
+    assert metrics.brier_score(["yes", "no"], table) == pytest.approx(0.05)

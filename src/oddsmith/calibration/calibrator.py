@@ -10,18 +10,16 @@ from numpy.typing import ArrayLike
 from oddsmith import odds, storage
 from oddsmith.calibration.fitting import check_method, fit_map
 from oddsmith.calibration.inverse import invert
+from oddsmith.calibration.maps import by_class
+from oddsmith.calibration.reading import check_columns, in_class_order, read_labels, read_scores
 from oddsmith.calibration.record import Calibration
-from oddsmith.errors import InputError, listed, warn
+from oddsmith.errors import InputError, warn
 from oddsmith.inputs import (
     Array,
     Floats,
-    as_class_probabilities,
-    as_finite,
     as_probabilities,
-    as_vector,
     as_weights,
     check_number,
-    encode_labels,
 )
 from oddsmith.results import Estimate, ResultTable
 from oddsmith.storage import require, stored
@@ -90,9 +88,9 @@ class Calibrator:
         check_number("random_state", self.random_state, 0, whole=True)
         values = read_scores(scores, self.kind)
         weights = as_weights(sample_weight, len(values))
-        classes, labels = _read_labels(y, values, weights, classes)
-        if (order := _header_order(scores, classes)) is not None:
-            values = read_scores(np.asarray(scores)[:, order], self.kind)
+        classes, labels = read_labels(y, values, weights, classes)
+        if (ordered := in_class_order(scores, classes)) is not scores:
+            values = read_scores(ordered, self.kind)
         self.calibration_ = fit_map(
             values,
             labels,
@@ -113,7 +111,7 @@ class Calibrator:
 
     def predict_proba(self, scores: ArrayLike) -> Floats:
         """(rows, classes) probabilities, with columns as in `classes_`."""
-        return _by_class(self.decision_function(scores))
+        return by_class(self.decision_function(scores))
 
     def uncalibrated_proba(self, scores: ArrayLike) -> Floats:
         """Log odds or probabilities taken at their word, in the form of `predict_proba`."""
@@ -121,7 +119,7 @@ class Calibrator:
             raise InputError('kind="score" has no probabilities before calibration; use predict_proba')
         values = self._read(scores)
         if self._fitted.kind == "log_odds":
-            return _by_class(values)
+            return by_class(values)
         return np.column_stack([1 - values, values]) if values.ndim == 1 else values
 
     def predict(self, scores: ArrayLike) -> Array:
@@ -237,26 +235,10 @@ class Calibrator:
         return self._fitted.intervals[name]
 
     def _read(self, scores: ArrayLike) -> Floats:
-        kind, order = self._fitted.kind, _header_order(scores, self.classes_)
-        values = read_scores(scores if order is None else np.asarray(scores)[:, order], kind)
+        kind = self._fitted.kind
+        values = read_scores(in_class_order(scores, self.classes_), kind)
         check_columns(values, self.classes_)
         return values
-
-
-def _by_class(z: Floats) -> Floats:
-    return odds.to_probability(np.column_stack([-z, z])) if z.ndim == 1 else odds.softmax(z)
-
-
-def read_scores(scores: ArrayLike, kind: str) -> Floats:
-    """Checked input: (rows,) for two classes, whether it came as one column or two, else (rows, classes)."""
-    values = np.atleast_1d(as_finite(scores, "scores"))
-    if values.ndim > 2 or (values.ndim == 2 and not values.shape[1]):
-        raise InputError(f"scores should be (rows,) or (rows, classes); got shape {values.shape}")
-    if kind == "probability":
-        return as_class_probabilities(values, "scores")
-    if values.ndim == 1 or values.shape[1] == 1:
-        return values.ravel()
-    return values if values.shape[1] > 2 else values[:, 1] - values[:, 0]
 
 
 def warn_of_notes(calibration: Calibration, requested: str) -> None:
@@ -266,44 +248,3 @@ def warn_of_notes(calibration: Calibration, requested: str) -> None:
             continue
         curable = requested != "auto" and code in (*_SHAPE_NOTES, "not_monotone")
         warn(f'{note}; try method="auto"' if curable else note)
-
-
-def _classes_scored(values: Floats) -> int:
-    return 2 if values.ndim == 1 else values.shape[1]
-
-
-def check_columns(values: Floats, classes: Array) -> None:
-    if _classes_scored(values) != len(classes):
-        raise InputError(
-            f"the scores are for {_classes_scored(values)} classes, but y has {len(classes)} "
-            f"({listed(classes)}); give one column for each class, in that order, or name them with classes="
-        )
-
-
-def _read_labels(
-    y: ArrayLike, values: Floats, weights: Floats | None, classes: ArrayLike | None
-) -> tuple[Array, Array]:
-    """The classes and each row's code. Rows of weight zero have no say, and their codes mean nothing."""
-    y, named = as_vector(y, "y", len(values)), None if classes is None else as_vector(classes, "classes")
-    if named is not None and len(set(named.tolist())) < len(named):
-        raise InputError(f"classes is {listed(named)}; name each class once")
-    kept = slice(None) if weights is None or weights.all() else weights > 0
-    found, codes = encode_labels(y[kept], classes=named)
-    if not len(codes) or codes.min() == codes.max():
-        raise InputError(f"y has only one class, {listed(y[kept][:1])}; give rows of at least two classes")
-    check_columns(values, found)
-    labels = np.zeros(len(y), dtype=np.min_scalar_type(len(found)))
-    labels[kept] = codes
-    return found, labels
-
-
-def _header_order(scores: object, classes: Array) -> list[int] | None:
-    """Where each class's column is, in a frame whose columns are named by the labels."""
-    header = list(getattr(scores, "column_names", getattr(scores, "columns", ())))
-    if (
-        len(header) != len(classes)
-        or header == list(range(len(header)))
-        or set(header) != set(classes.tolist())
-    ):
-        return None
-    return [header.index(label) for label in classes.tolist()]

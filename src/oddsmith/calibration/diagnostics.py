@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from oddsmith.calibration.maps import Affine
-from oddsmith.calibration.sample import Sample, design_effect
+from oddsmith.calibration.scored import Scored, design_effect
 from oddsmith.errors import listed
 from oddsmith.inputs import Array, Floats, effective_rows
 from oddsmith.odds import to_probability
@@ -22,7 +22,7 @@ _MOST_ROWS = 1 << 17
 _SHARES = np.concatenate([[0.01], np.linspace(0.05, 0.95, 19), [0.99]])
 
 
-def diagnose(sample: Sample, line: Affine | None, groups: Array | None) -> dict[str, str]:
+def diagnose(sample: Scored, line: Affine | None, groups: Array | None) -> dict[str, str]:
     """A sentence, under its code, for each failed assumption. Those of Platt's `line` need it given."""
     notes = _count_events(sample)
     if len(sample.labels) > _MOST_ROWS:  # a flaw that only millions of rows reveal is too small to matter
@@ -31,7 +31,7 @@ def diagnose(sample: Sample, line: Affine | None, groups: Array | None) -> dict[
     return notes | (_check_shape(sample, line, groups) if sample.classes == 2 else _check_columns(sample))
 
 
-def _count_events(sample: Sample) -> dict[str, str]:
+def _count_events(sample: Scored) -> dict[str, str]:
     """Many classes share most of a map, so what counts is the effective rows outside the commonest class."""
     if sample.classes == 2:
         rarer = sample.labels if 2 * np.count_nonzero(sample.labels) < len(sample.labels) else ~sample.labels
@@ -39,7 +39,7 @@ def _count_events(sample: Sample) -> dict[str, str]:
         rarer = sample.labels != np.bincount(sample.labels).argmax()
     count = float(np.count_nonzero(rarer))
     if count and sample.weights is not None:
-        count = effective_rows(np.compress(rarer, sample.weights), int(count))
+        count = effective_rows(np.compress(rarer, sample.weights))
     if count >= FEW_EVENTS:
         return {}
     return {
@@ -48,7 +48,7 @@ def _count_events(sample: Sample) -> dict[str, str]:
     }
 
 
-def _check_columns(sample: Sample) -> dict[str, str]:
+def _check_columns(sample: Scored) -> dict[str, str]:
     """A column that tops its own class's rows less often than other rows belongs to another class."""
     top = sample.scores == sample.scores.max(axis=1, keepdims=True)
     own = np.bincount(sample.labels, top[np.arange(len(top)), sample.labels], sample.classes)
@@ -65,7 +65,7 @@ def _check_columns(sample: Sample) -> dict[str, str]:
     }
 
 
-def _check_shape(sample: Sample, line: Affine | None, groups: Array | None) -> dict[str, str]:
+def _check_shape(sample: Scored, line: Affine | None, groups: Array | None) -> dict[str, str]:
     """Compare the event rates in bins of score with the best monotone rates, and with Platt's."""
     marks = np.sort(sample.scores)[(_SHARES * len(sample.scores)).astype(np.intp)]
     bins = np.searchsorted(marks, sample.scores)

@@ -14,7 +14,7 @@ from oddsmith.calibration.isotonic import fit_isotonic
 from oddsmith.calibration.maps import Affine, Beta, BinaryMap, Map, OneVsRest
 from oddsmith.calibration.parametric import fit_beta, fit_platt, fit_temperature, platt_line
 from oddsmith.calibration.record import KINDS, WIDEST_LIMITS, Calibration, to_scores
-from oddsmith.calibration.sample import Bins, Sample
+from oddsmith.calibration.scored import Cells, Scored
 from oddsmith.calibration.spline import fit_spline
 from oddsmith.errors import InputError
 from oddsmith.inputs import Array, Floats, check_choice
@@ -22,7 +22,7 @@ from oddsmith.splits import group_codes, time_ranks
 
 METHODS = ("auto", "none", "platt", "temperature", "isotonic", "beta", "spline", "venn_abers", "matrix")
 _DOUBT = 0.1  # of an event, added among the zeros: not the usual half, since many zeros are true ones
-_SMOOTH_FITS: dict[str, Callable[[Sample, bool], BinaryMap]] = {
+_SMOOTH_FITS: dict[str, Callable[[Scored, bool], BinaryMap]] = {
     "platt": fit_platt,
     "temperature": fit_temperature,
     "beta": fit_beta,
@@ -66,7 +66,7 @@ def fit_map(
     scores, labels, weights, codes, ranks = _with_weight(*rows)
     limits = _limits(scores, labels) if kind == "probability" and method != "none" else WIDEST_LIMITS
     scores = np.asfortranarray(to_scores(scores, limits) if kind == "probability" else scores)
-    sample = Sample(scores, labels.astype(bool) if scores.ndim == 1 else labels, weights, kind != "score")
+    sample = Scored(scores, labels.astype(bool) if scores.ndim == 1 else labels, weights, kind != "score")
     if method == "auto":
         fitted = _choose(sample, kind, codes, ranks, seed, monotone)
     else:
@@ -109,13 +109,13 @@ def _log_doubt(p: Floats, happened: Array) -> float:
 
 
 def _choose(
-    sample: Sample, kind: str, groups: Array | None, time: Array | None, seed: int, monotone: bool
+    sample: Scored, kind: str, groups: Array | None, time: Array | None, seed: int, monotone: bool
 ) -> Calibration:
-    pooled = Bins(sample).pooled() if sample.classes == 2 else sample
+    pooled = Cells(sample).pooled() if sample.classes == 2 else sample
     notes = diagnose(sample, fit_platt(pooled, monotone=False) if sample.classes == 2 else None, groups)
     menu = selection.candidates(sample, notes, monotone)
     try:
-        method, losses = selection.compare(sample, menu, groups, time, seed)
+        method, losses = selection.cross_validate(sample, menu, groups, time, seed)
     except InputError:
         method, losses = next(iter(menu)), {}
         notes["not_compared"] = (
@@ -127,7 +127,7 @@ def _choose(
     return Calibration(menu[method](pooled), kind, method, notes, losses)
 
 
-def _fit(sample: Sample, kind: str, method: str, groups: Array | None, monotone: bool) -> Calibration:
+def _fit(sample: Scored, kind: str, method: str, groups: Array | None, monotone: bool) -> Calibration:
     if method == "platt" and sample.classes == 2:
         line = platt_line(sample, monotone, groups)
         intervals = {name: (part.low, part.high) for name, part in vars(line).items()}
@@ -145,7 +145,7 @@ def _fit(sample: Sample, kind: str, method: str, groups: Array | None, monotone:
     return Calibration(fit(sample, method, monotone), kind, method)
 
 
-def _fit_two_classes(sample: Sample, method: str, monotone: bool) -> BinaryMap:
+def _fit_two_classes(sample: Scored, method: str, monotone: bool) -> BinaryMap:
     if method == "isotonic":
         return fit_isotonic(sample.scores, sample.labels, sample.weights)
     if method == "matrix":
@@ -153,7 +153,7 @@ def _fit_two_classes(sample: Sample, method: str, monotone: bool) -> BinaryMap:
     return _SMOOTH_FITS[method](sample, monotone)
 
 
-def _fit_many_classes(sample: Sample, method: str, monotone: bool) -> Map:
+def _fit_many_classes(sample: Scored, method: str, monotone: bool) -> Map:
     if method == "temperature":
         return multiclass.fit_shared_temperature(sample)
     if method == "matrix":
@@ -163,7 +163,7 @@ def _fit_many_classes(sample: Sample, method: str, monotone: bool) -> Map:
     return multiclass.fit_each_class(sample, lambda part: _fit_two_classes(part, method, monotone))
 
 
-def _fit_two_class_matrix(sample: Sample) -> Beta:
+def _fit_two_class_matrix(sample: Scored) -> Beta:
     """With two classes, the difference of matrix scaling's two logits is a beta map."""
     first = fit_temperature(sample, monotone=False)
     columns = np.array([np.zeros(len(sample.scores)), sample.scores]).T

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from statistics import NormalDist
 
 import numpy as np
 
-from oddsmith.calibration.newton import CHUNK, PILOT_ROWS, damped, minimise
+from oddsmith.calibration.newton import PILOT_ROWS, damped, minimise
 from oddsmith.inputs import Array, Floats
 from oddsmith.odds import to_probability
-from oddsmith.results import Estimate
+from oddsmith.pooling import blocks
+from oddsmith.results import NORMAL, UPPER, Estimate
 
 
 def fit_logistic(
@@ -38,7 +38,7 @@ def fit_logistic(
             # Softened targets keep the pilot finite where its few rows happen to be separable.
             softened = t + (0.5 - t) / PILOT_ROWS
             start = fit_logistic(x, softened, w, offset=shift, penalty=penalty, non_negative=non_negative)[0]
-    chunks = [part(slice(first, first + CHUNK)) for first in range(0, rows, CHUNK)]
+    chunks = list(map(part, blocks(rows, 2)))
 
     def objective(beta: Floats) -> tuple[float, Floats, Floats]:
         terms = [_terms(beta, *chunk) for chunk in chunks]
@@ -91,7 +91,7 @@ def fit_line(
     design, to_line = standard_design(x)
     bounded = np.array([True, False]) if increasing else None
     beta, hessian = fit_logistic(design, np.asarray(targets, float), weights, non_negative=bounded)
-    covariance, quantile = np.linalg.inv(damped(hessian)), NormalDist().inv_cdf(0.975)
+    covariance, quantile = np.linalg.inv(damped(hessian)), NORMAL
     if groups is not None:
         spread, quantile = _grouped_spread(beta, design, targets, weights, groups)
         covariance = covariance @ spread @ covariance
@@ -120,8 +120,7 @@ def standard_design(x: Floats) -> tuple[Floats, Floats]:
 def _weighted_spread(beta: Floats, design: Floats, targets: Array, weights: Floats) -> Floats:
     """The variance of the gradient. Residuals, not the model's variance, since weights may follow labels."""
     spread = np.zeros((len(beta), len(beta)))
-    for first in range(0, len(targets), CHUNK):
-        rows = slice(first, first + CHUNK)
+    for rows in blocks(len(targets), 2):
         pulls = design[:, rows] * (weights[rows] * (to_probability(beta @ design[:, rows]) - targets[rows]))
         spread += pulls @ pulls.T
     return spread
@@ -138,4 +137,4 @@ def _grouped_spread(
     count = np.count_nonzero(np.bincount(groups))
     if count <= len(beta):
         return np.eye(len(beta)), np.inf
-    return pulls @ pulls.T * count / (count - len(beta)), float(stdtrit(count - 1, 0.975))
+    return pulls @ pulls.T * count / (count - len(beta)), float(stdtrit(count - 1, UPPER))

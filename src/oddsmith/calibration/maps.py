@@ -15,9 +15,10 @@ from typing import Self
 import numpy as np
 
 from oddsmith.inputs import Floats
+from oddsmith.odds import softmax, to_probability
 from oddsmith.storage import require, stored
 
-_SUREST = 2.0**-53  # nearer than this to 1, a probability is 1
+SUREST = 2.0**-53  # nearer than this to 1, a probability is 1
 _TINY = 1e-300
 
 
@@ -70,7 +71,7 @@ class Curve:
     def through(cls, knots: Floats, probabilities: Floats) -> Self:
         """The curve through probabilities at sorted knots, of which repeats count once."""
         fresh = np.concatenate([[True], knots[1:] > knots[:-1]])
-        return cls(knots[fresh], np.minimum(np.maximum(probabilities[fresh], _SUREST), 1 - _SUREST), True)
+        return cls(knots[fresh], np.minimum(np.maximum(probabilities[fresh], SUREST), 1 - SUREST), True)
 
     def apply(self, scores: Floats) -> Floats:
         values = np.interp(scores, self.knots, self.values)
@@ -169,6 +170,11 @@ class Matrix:
 
 
 Map = BinaryMap | OneVsRest | Matrix
+
+
+def by_class(log_odds: Floats) -> Floats:
+    """(rows, classes) probabilities from (rows,) log odds or (rows, classes) logits."""
+    return to_probability(np.column_stack([-log_odds, log_odds])) if log_odds.ndim == 1 else softmax(log_odds)
 
 
 def log_softmax(logits: Floats) -> Floats:

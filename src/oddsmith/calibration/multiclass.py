@@ -5,16 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from oddsmith.calibration.maps import Affine, BinaryMap, Matrix, OneVsRest, against_rest, log_softmax
-from oddsmith.calibration.newton import CHUNK, minimise
+from oddsmith.calibration.newton import minimise
 from oddsmith.calibration.parametric import FEW_MISTAKES
-from oddsmith.calibration.sample import Sample
+from oddsmith.calibration.scored import Scored
 from oddsmith.calibration.spline import fit_spline
 from oddsmith.inputs import Floats
+from oddsmith.pooling import blocks
 
 _MOST_MATRIX_STEPS = 200
 
 
-def fit_shared_temperature(sample: Sample) -> Affine:
+def fit_shared_temperature(sample: Scored) -> Affine:
     """softmax(s / T) with T > 0, by maximum likelihood."""
     gaps = np.ascontiguousarray(sample.scores.T)
     gaps = gaps - gaps.max(axis=0)
@@ -24,12 +25,12 @@ def fit_shared_temperature(sample: Sample) -> Affine:
     own = gaps[sample.labels, np.arange(len(weights))]
     if sample.total(own < 0) < FEW_MISTAKES:
         own = own + (gaps.sum(axis=0) - sample.classes * own) / (sample.classes - 1) / (sample.total() + 2)
-    own_total, width = own @ weights, 4 * CHUNK // sample.classes + 1
+    own_total = own @ weights
 
     def objective(slope: Floats) -> tuple[float, Floats, Floats]:
         loss, gradient, curvature = -slope[0] * own_total, -own_total, 0.0
-        for first in range(0, len(weights), width):
-            z, w = gaps[:, first : first + width], weights[first : first + width]
+        for rows in blocks(len(weights), sample.classes):
+            z, w = gaps[:, rows], weights[rows]
             masses = np.exp(np.maximum(z * slope[0], -700))
             total = masses.sum(axis=0)
             masses *= z
@@ -43,7 +44,7 @@ def fit_shared_temperature(sample: Sample) -> Affine:
     return Affine(float(minimise(objective, np.array([start]), np.array([True]))[0][0] / scale))
 
 
-def fit_matrix(sample: Sample, first: Affine | OneVsRest, tolerance: float = 1e-4) -> Matrix:
+def fit_matrix(sample: Scored, first: Affine | OneVsRest, tolerance: float = 1e-4) -> Matrix:
     """softmax((I + D)z + b) for the log probabilities z that `first` gives, to within about `tolerance` nats.
 
     With k classes, the summed loss is penalised by k·|b|², k·|diag D|² and k(k − 1)·|the rest of D|²
@@ -90,18 +91,18 @@ def fit_matrix(sample: Sample, first: Affine | OneVsRest, tolerance: float = 1e-
     return Matrix(first, fitted[:, :k].copy(), fitted[:, k].copy())
 
 
-def class_samples(sample: Sample) -> list[Sample]:
+def class_samples(sample: Scored) -> list[Scored]:
     """Each class against the rest, as a two-class sample."""
     own = against_rest(sample.scores) if sample.are_log_odds else sample.scores
     return [sample._replace(scores=column, labels=sample.labels == k) for k, column in enumerate(own.T)]
 
 
-def fit_each_class(sample: Sample, fit: Callable[[Sample], BinaryMap]) -> OneVsRest:
+def fit_each_class(sample: Scored, fit: Callable[[Scored], BinaryMap]) -> OneVsRest:
     """A two-class map for each class against the rest."""
     return OneVsRest(tuple(map(fit, class_samples(sample))), sample.are_log_odds)
 
 
-def fit_shared_spline(sample: Sample) -> OneVsRest:
+def fit_shared_spline(sample: Scored) -> OneVsRest:
     """One rising spline for every class against the rest, so that rare classes borrow from the others."""
     parts = class_samples(sample)
     stacked = sample._replace(
@@ -112,5 +113,5 @@ def fit_shared_spline(sample: Sample) -> OneVsRest:
     return OneVsRest((fit_spline(stacked, monotone=True),), sample.are_log_odds)
 
 
-def _weights(sample: Sample) -> Floats:
+def _weights(sample: Scored) -> Floats:
     return np.ones(len(sample.labels)) if sample.weights is None else sample.weights

@@ -8,7 +8,6 @@ from oddsmith.inputs import Array, Floats
 
 Objective = Callable[[Floats], tuple[float, Floats, Floats]]  # the loss, its gradient and its Hessian
 
-CHUNK = 1 << 14  # values at a time, so that temporaries stay in the processor's cache
 PILOT_ROWS = 1 << 16  # a large fit starts from the fit to about this many of its rows
 _MOST_STEPS = 100
 _MOST_HALVINGS = 60

@@ -4,14 +4,14 @@ import numpy as np
 
 from oddsmith.calibration.logistic import Line, fit_line, fit_logistic, standard_design
 from oddsmith.calibration.maps import Affine, Beta
-from oddsmith.calibration.sample import Sample
+from oddsmith.calibration.scored import Scored
 from oddsmith.inputs import Array, Floats
 
 FEW_MISTAKES = 5  # with fewer rows on the wrong side, raw labels would drive a slope toward infinity
 _PLAUSIBLE_SLOPES = (1e-3, 1e3)
 
 
-def smoothed_targets(sample: Sample) -> Floats:
+def smoothed_targets(sample: Scored) -> Floats:
     """Platt's (N₊ + 1)/(N₊ + 2) for events and 1/(N₋ + 2) for the rest, which keep every fit finite."""
     events = sample.total(sample.labels)
     low, high = 1 / (sample.total() - events + 2), (events + 1) / (events + 2)
@@ -20,13 +20,13 @@ def smoothed_targets(sample: Sample) -> Floats:
     return targets
 
 
-def platt_line(sample: Sample, monotone: bool, groups: Array | None = None) -> Line:
+def platt_line(sample: Scored, monotone: bool, groups: Array | None = None) -> Line:
     """σ(a·s + b) by maximum likelihood on smoothed targets (Platt, 1999), with intervals."""
     targets = smoothed_targets(sample)
     return fit_line(sample.scores, targets, sample.weights, groups=groups, increasing=monotone)
 
 
-def fit_platt(sample: Sample, monotone: bool) -> Affine:
+def fit_platt(sample: Scored, monotone: bool) -> Affine:
     """`platt_line` without the cost of the intervals."""
     design, to_line = standard_design(sample.scores)
     bounded = np.array([True, False]) if monotone else None
@@ -34,7 +34,7 @@ def fit_platt(sample: Sample, monotone: bool) -> Affine:
     return Affine(*(to_line @ beta).tolist())
 
 
-def fit_temperature(sample: Sample, monotone: bool) -> Affine:
+def fit_temperature(sample: Scored, monotone: bool) -> Affine:
     """σ(s / T) by maximum likelihood (Guo, Pleiss, Sun and Weinberger, 2017)."""
     scores = sample.scores
     scale = max(scores.max(), -scores.min()) or 1.0
@@ -48,7 +48,7 @@ def fit_temperature(sample: Sample, monotone: bool) -> Affine:
     return Affine(float(beta[0] / scale))
 
 
-def fit_beta(sample: Sample, monotone: bool) -> Beta:
+def fit_beta(sample: Scored, monotone: bool) -> Beta:
     """σ(a·log p − b·log(1 − p) + c) with a, b ≥ 0 (Kull, Silva Filho and Flach, 2017).
 
     Scores that are not log odds, or are reversed or on a wild scale, get their p from Platt scaling.
@@ -68,7 +68,7 @@ def fit_beta(sample: Sample, monotone: bool) -> Beta:
     return Beta(first, *beta.tolist())
 
 
-def _overlap(z: Floats, sample: Sample) -> float:
+def _overlap(z: Floats, sample: Scored) -> float:
     """The weight of the events, or of the non-events if less, that lie among the other class."""
     events = sample.labels
     lowest_event = np.where(events, z, np.inf).min()

@@ -14,7 +14,7 @@ from oddsmith.calibration.isotonic import fit_isotonic
 from oddsmith.calibration.maps import Affine, Map, log_softmax
 from oddsmith.calibration.multiclass import fit_matrix, fit_shared_spline, fit_shared_temperature
 from oddsmith.calibration.parametric import fit_beta, fit_platt, fit_temperature
-from oddsmith.calibration.sample import Bins, Sample, design_effect
+from oddsmith.calibration.scored import Cells, Scored, design_effect
 from oddsmith.calibration.spline import fit_spline_to_cells
 from oddsmith.inputs import Array, Floats
 from oddsmith.splits import make_folds
@@ -38,7 +38,7 @@ _LEAST_ROWS = 5_000
 _MOST_MATRIX_CLASSES = 200
 ROUGHLY = 0.1  # nats: near enough to the optimum to compare and to predict
 
-Fitter = Callable[[Sample], Map]
+Fitter = Callable[[Scored], Map]
 
 
 class Trial(NamedTuple):
@@ -48,7 +48,7 @@ class Trial(NamedTuple):
     losses: dict[str, float]
 
 
-def candidates(sample: Sample, notes: dict[str, str], monotone: bool) -> dict[str, Fitter]:
+def candidates(sample: Scored, notes: dict[str, str], monotone: bool) -> dict[str, Fitter]:
     """The methods worth trying, simplest first, given what the diagnostics found."""
     menu: dict[str, Fitter] = {"none": lambda _: Affine()} if sample.are_log_odds else {}
     if sample.classes > 2:
@@ -65,14 +65,14 @@ def candidates(sample: Sample, notes: dict[str, str], monotone: bool) -> dict[st
     menu["beta"] = partial(fit_beta, monotone=monotone)
     menu["spline"] = partial(fit_spline_to_cells, monotone=monotone)
     if "few_events" not in notes:
-        menu["isotonic"] = lambda cells: fit_isotonic(cells.scores, cells.labels, cells.weights)
+        menu["isotonic"] = lambda rows: fit_isotonic(rows.scores, rows.labels, rows.weights)
     if "not_monotone" in notes and not monotone:
         menu["free_spline"] = partial(fit_spline_to_cells, monotone=False, free=True)
     return menu
 
 
-def compare(
-    sample: Sample, menu: dict[str, Fitter], groups: Array | None, time: Array | None, seed: int
+def cross_validate(
+    sample: Scored, menu: dict[str, Fitter], groups: Array | None, time: Array | None, seed: int
 ) -> Trial:
     """Cross-validate the menu. Raises `InputError` where the rows cannot be split."""
     count = _FOLDS
@@ -82,15 +82,15 @@ def compare(
         sample = sample.take(rows)
         groups, time = (None if codes is None else codes[rows] for codes in (groups, time))
     folds = make_folds(sample.labels.astype(np.intp), count, groups=groups, time=time, seed=seed)
-    bins = Bins(sample) if sample.classes == 2 else None
+    cells = Cells(sample) if sample.classes == 2 else None
     totals, differences = np.zeros(len(menu)), []
     for train, test in folds:
-        fitting, testing = (bins.pooled(train), bins.cells) if bins else map(sample.take, (train, test))
+        fitting, testing = (cells.pooled(train), cells.points) if cells else map(sample.take, (train, test))
         losses = np.array([_losses(fit(fitting), testing) for fit in menu.values()])
-        weights = bins.weights(test) if bins else testing.weights
+        weights = cells.weights(test) if cells else testing.weights
         totals += losses.sum(axis=1) if weights is None else losses @ weights
         change = losses[np.argmin(totals[1:]) + 1] - losses[0] if len(menu) > 1 else losses[0]
-        differences.append(change[bins.cell_of_row[test]] if bins else change)
+        differences.append(change[cells.cell_of_row[test]] if cells else change)
     tested = np.concatenate([test for _, test in folds])
     weights, groups = (None if values is None else values[tested] for values in (sample.weights, groups))
     nat = max(design_effect(np.concatenate(differences), weights, groups), _TRIFLE * totals.min())
@@ -99,7 +99,7 @@ def compare(
     return Trial(list(menu)[winner], dict(zip(menu, means.tolist(), strict=True)))
 
 
-def _losses(fitted: Map, sample: Sample) -> Floats:
+def _losses(fitted: Map, sample: Scored) -> Floats:
     z = fitted.apply(sample.scores)
     if z.ndim == 1:
         return np.logaddexp(0, np.where(sample.labels, -z, z))

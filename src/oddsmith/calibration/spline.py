@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.calibration.logistic import fit_logistic
 from oddsmith.calibration.maps import Curve
-from oddsmith.calibration.sample import Bins, Sample
+from oddsmith.calibration.scored import Cells, Scored
 from oddsmith.inputs import Floats
 
 _KNOTS = 20
@@ -19,13 +19,13 @@ _CORE = 0.1  # the share of the rows, around the middle, that the compression le
 _LEAST_RISE = 1e-3  # over the whole curve; it keeps distinct scores in their order
 
 
-def fit_spline(sample: Sample, monotone: bool) -> Curve:
+def fit_spline(sample: Scored, monotone: bool) -> Curve:
     """A spline that only rises or, for reversed scores unless `monotone`, only falls."""
-    return fit_spline_to_cells(Bins(sample).pooled(), monotone)
+    return fit_spline_to_cells(Cells(sample).pooled(), monotone)
 
 
-def fit_spline_to_cells(cells: Sample, monotone: bool, free: bool = False) -> Curve:
-    """The spline for a sample that `Bins` has pooled. If `free`, it may both rise and fall."""
+def fit_spline_to_cells(cells: Scored, monotone: bool, free: bool = False) -> Curve:
+    """The spline for a sample that `Cells` has pooled. If `free`, it may both rise and fall."""
     scores = cells.scores
     base = np.log((cells.total(cells.labels) + 0.5) / (cells.total(~cells.labels) + 0.5))
     if scores[0] == scores[-1] or cells.labels.min() == cells.labels.max():
@@ -49,7 +49,7 @@ def fit_spline_to_cells(cells: Sample, monotone: bool, free: bool = False) -> Cu
     return _extended(knots, beta[-1] - rises @ centres + np.concatenate([[0], np.cumsum(rises)]))
 
 
-def _layout(cells: Sample) -> tuple[Floats, Floats, Floats, bool]:
+def _layout(cells: Scored) -> tuple[Floats, Floats, Floats, bool]:
     """The knots, their places from 0 to 1, the prior covariance of the rises, and whether risk rises."""
     scores, position = np.unique(cells.scores, return_inverse=True)
     others, events = np.bincount(2 * position + cells.labels, cells.weights, 2 * len(scores)).reshape(-1, 2).T

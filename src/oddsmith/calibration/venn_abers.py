@@ -7,12 +7,12 @@ rows as a non-event or as an event. The probability is p₁ / (1 − p₀ + p₁
 import numpy as np
 
 from oddsmith.calibration.maps import Curve
-from oddsmith.calibration.sample import Sample
+from oddsmith.calibration.scored import Scored
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.jit import helper, kernel
 
 
-def fit_venn_abers(sample: Sample) -> tuple[Curve, tuple[Floats, Floats]]:
+def fit_venn_abers(sample: Scored) -> tuple[Curve, tuple[Floats, Floats]]:
     """The map, and p₀ and p₁ at its knots."""
     scores, position = np.unique(sample.scores, return_inverse=True)
     weight = np.bincount(position, sample.weights).astype(np.float64)

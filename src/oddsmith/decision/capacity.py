@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.errors import warn
 from oddsmith.inputs import Array, Floats
+from oddsmith.pooling import rows_by_code
 
 _MANY_PERIODS = 100
 
@@ -55,15 +56,14 @@ def _periods(
             f"per has {len(sizes):,} different values in {rows:,} rows, and each gets the whole capacity; "
             "if they are moments, round them down to days"
         )
-    ends = np.cumsum(np.bincount(per[wanting], minlength=len(sizes)))[:-1]
-    return zip(np.split(wanting[np.argsort(per[wanting])], ends), sizes.tolist(), strict=False)
+    return zip((wanting[own] for own in rows_by_code(per[wanting])), sizes.tolist(), strict=False)
 
 
 def _among_equals(rows: Array, gains: Floats, places: int) -> tuple[Array, Draw]:
     if len(rows) <= places:
         return rows, Draw(rows[:0], 0.0)
     cut = np.partition(gains, -places - 1)[-places - 1]
-    served, tied = rows[gains > cut], np.sort(rows[gains == cut])
+    served, tied = rows[gains > cut], rows[gains == cut]
     return served, Draw(tied, (places - len(served)) / len(tied))
 
 

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.errors import InputError
-from oddsmith.inputs import Array, Floats, as_finite, as_floats, as_vector, check_number, first_row
+from oddsmith.inputs import (
+    Array,
+    Floats,
+    as_finite,
+    as_floats,
+    as_vector,
+    check_number,
+    column_names,
+    first_row,
+)
 
 Cost = Any  # a float, or an array with one a row
 CostTable = dict[Any, tuple[Cost, ...]]
@@ -36,7 +45,7 @@ def as_cost_table(costs: Mapping[Any, Any] | ArrayLike) -> CostTable:
             raise InputError(
                 f"costs must have shape (classes, actions) or (rows, classes, actions); got {matrix.shape}"
             )
-        costs = dict(zip(getattr(costs, "columns", range(matrix.shape[-1])), matrix.T, strict=True))
+        costs = dict(zip(column_names(costs) or range(matrix.shape[-1]), matrix.T, strict=True))
     lengths = {len(list(by_class)) if np.iterable(by_class) else 0 for by_class in costs.values()}
     if len(costs) < 2 or len(lengths) > 1 or min(lengths) < 2:
         raise InputError(

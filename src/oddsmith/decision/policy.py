@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
+from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.decision.capacity import Allocation, ration
 from oddsmith.decision.costs import Cost, CostTable, as_cost, as_cost_table, cost_in, expected_cost
 from oddsmith.errors import InputError, listed, suggest
-from oddsmith.inputs import Array, Floats, as_class_probabilities, check_number, factorize
+from oddsmith.inputs import Array, Floats, as_class_probabilities, check_classes, check_number, factorize
 from oddsmith.pooling import blocks
 from oddsmith.results import ResultTable
 from oddsmith.storage import stored
@@ -99,7 +100,7 @@ class Policy:
         """The threshold as log odds."""
         return odds.cutoff(self.threshold)
 
-    def raw_score(self, calibrator: Any) -> Cost:
+    def raw_score(self, calibrator: Calibrator) -> Cost:
         """The threshold on the scale of the scores that a fitted `Calibrator` takes."""
         return calibrator.score_for(self.threshold)
 
@@ -196,11 +197,8 @@ class Policy:
 
     def _checked(self, p: ArrayLike) -> Floats:
         checked = as_class_probabilities(np.atleast_1d(p))
-        if (found := 2 if checked.ndim == 1 else checked.shape[1]) != self.classes:
-            raise InputError(
-                f"p is for {found} classes, but the policy is for {self.classes}; "
-                "give costs={action: [its cost in each class]} and a column of p for each class"
-            )
+        cure = "; give costs={action: [its cost in each class]} and a column of p for each class"
+        check_classes(checked, self.classes, "the policy", cure)
         self.check_rows(len(checked))
         return checked
 
@@ -209,7 +207,7 @@ class Policy:
         errors = {"false_positive": self.false_positive, "false_negative": self.false_negative}
         if self.costs is None:
             checked = {name: as_cost(1 if cost is None else cost, name) for name, cost in errors.items()}
-            if not any(np.any(cost) for cost in checked.values()):
+            if all(np.ndim(cost) == 0 and cost == 0 for cost in checked.values()):  # rows may have no stake
                 raise InputError("false_positive and false_negative are both zero; give an error a cost")
             return checked | review
         if any(cost is not None for cost in errors.values()):

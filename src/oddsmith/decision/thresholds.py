@@ -3,14 +3,14 @@
 import bisect
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.decision.outcomes import Tail, with_scores
+from oddsmith.decision.tails import Tail, tails_of
 from oddsmith.errors import InputError
 from oddsmith.inputs import Floats, check_number
+from oddsmith.outcomes import with_scores
 
 _ROUNDING = 1e-12  # 0.1 + 0.2 of the weight meets a target of 0.3
 _PRECISION_TRIALS = 32
@@ -46,7 +46,7 @@ def find_threshold(
     false_positive_rate: float | None = None,
     confidence: float | None = None,
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
 ) -> OperatingPoint:
     """The best threshold that meets one target. Scores may be probabilities, and ties are never split.
 
@@ -64,8 +64,8 @@ def find_threshold(
     name, target = _one_target(
         sensitivity=sensitivity, precision=precision, false_positive_rate=false_positive_rate
     )
-    outcomes = with_scores(y, scores, sample_weight, positive)
-    negatives, positives = outcomes.tail(0), outcomes.tail(1)
+    outcomes = with_scores(y, scores, sample_weight, None, positive)
+    negatives, positives = tails_of(outcomes)
     if confidence is None:
         threshold = _SEARCHES[name](negatives, positives, target)
     else:

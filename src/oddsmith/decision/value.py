@@ -1,20 +1,17 @@
 """What acting on the probabilities came to, once the labels are known. Intervals are 95%."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
 from oddsmith.decision.costs import cost_in
-from oddsmith.decision.outcomes import Outcomes, Tail, with_probabilities, with_two_classes
 from oddsmith.decision.policy import Policy
+from oddsmith.decision.tails import Tail, tails_of
 from oddsmith.errors import InputError, warn
 from oddsmith.inputs import Array, Floats, as_probabilities, as_vector, effective_rows
+from oddsmith.outcomes import Outcomes, with_probabilities, with_two_classes
 from oddsmith.pooling import blocks
-from oddsmith.results import Estimate, ResultTable
-
-_Z = 1.959963984540054  # the normal quantile of a 95% interval
+from oddsmith.results import NORMAL, UPPER, Estimate, ResultTable
 
 
 def realised_cost(
@@ -24,7 +21,7 @@ def realised_cost(
     *,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> Estimate:
     """The mean cost a row of following `policy`. Rows that tie for its last places share them.
@@ -37,18 +34,17 @@ def realised_cost(
     >>> realised_cost([0, 0, 1, 1], [0.0, 0.5, 0.05, 0.9], Policy(false_positive=1, false_negative=9)).value
     2.5
     """
-    outcomes = with_probabilities(y, p, sample_weight, positive, classes)
+    outcomes = with_probabilities(y, p, sample_weight, groups, positive, classes)
     policy.check_rows(outcomes.given)
     policy = policy.take(outcomes.kept)
     if caveat := capacity_caveat(policy, outcomes.weights):
         warn(caveat)
     actions, wishes, draws = policy.allocate(outcomes.values, outcomes.weights)
     costs = _incurred(policy, actions, outcomes.labels)
+    wished = _incurred(policy, wishes, outcomes.labels) if draws else costs
     for tied, chance in draws:
-        costs[tied] += chance * (
-            _incurred(policy.take(tied), wishes[tied], outcomes.labels[tied]) - costs[tied]
-        )
-    return _mean_cost(costs, outcomes.weights, outcomes.groups(groups), _costly_error(policy))
+        costs[tied] += chance * (wished[tied] - costs[tied])
+    return mean_cost(costs, policy, outcomes.weights, outcomes.groups)
 
 
 def capacity_caveat(policy: Policy, weights: Floats | None) -> str | None:
@@ -68,7 +64,7 @@ def net_benefit(
     *,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
 ) -> ResultTable:
     """(true positives − false positives · τ / (1 − τ)) / rows at each threshold τ, by default 0.01 to 0.99.
 
@@ -81,16 +77,14 @@ def net_benefit(
     cuts = np.arange(1, 100) / 100 if thresholds is None else as_probabilities(thresholds, "thresholds")
     if ((cuts := as_vector(np.atleast_1d(cuts), "thresholds")) == 1).any():
         raise InputError("thresholds must be below 1, where a false positive would be infinitely bad")
-    outcomes = with_two_classes(y, p, sample_weight, positive)
-    negatives, positives = outcomes.tail(0), outcomes.tail(1)
+    outcomes = with_two_classes(y, p, sample_weight, groups, positive)
+    negatives, positives = tails_of(outcomes)
     least, harm, total = cuts * (1 - odds.TIE), odds.to_odds(cuts), negatives.total + positives.total
     benefit = (positives.above(least) - harm * negatives.above(least)) / total
-    if (codes := outcomes.groups(groups)) is None:
+    if outcomes.groups is None:
         margins = _margins(negatives, positives, least, harm, benefit)
     else:
-        margins = np.array(
-            [_grouped_margin(outcomes, codes, *pair) for pair in zip(least, harm, strict=True)]
-        )
+        margins = np.array([_grouped_margin(outcomes, *pair) for pair in zip(least, harm, strict=True)])
     curve = {"threshold": cuts, "net_benefit": benefit, "low": benefit - margins, "high": benefit + margins}
     treat_all = (positives.total - harm * negatives.total) / total
     return ResultTable({**curve, "treat_all": treat_all, "treat_none": np.zeros(len(cuts))})
@@ -104,15 +98,15 @@ def _margins(negatives: Tail, positives: Tail, thresholds: Floats, harm: Floats,
         true * (1 - benefit) ** 2 + false * (harm + benefit) ** 2 + (everyone - true - false) * benefit**2
     )
     total = positives.total + negatives.total
-    return _Z * np.sqrt(squares + (1 + harm**2) * everyone / total) / total
+    return NORMAL * np.sqrt(squares + (1 + harm**2) * everyone / total) / total
 
 
-def _grouped_margin(outcomes: Outcomes, groups: Array, threshold: float, harm: float) -> float:
-    from oddsmith.metrics.intervals import mean_of
+def _grouped_margin(outcomes: Outcomes, threshold: float, harm: float) -> float:
+    from oddsmith.metrics.intervals import mean_of  # it brings SciPy, which predicting does not need
 
     gains = np.where(outcomes.labels == 1, 1, -harm) * (outcomes.values >= threshold)
-    mean = mean_of(gains, np.ones(len(gains)) if outcomes.weights is None else outcomes.weights, groups)
-    return float(np.hypot(mean.high - mean.value, _Z * np.hypot(1, harm) / len(gains)))
+    mean = mean_of(gains, outcomes.all_weights(), outcomes.groups)
+    return float(np.hypot(mean.high - mean.value, NORMAL * np.hypot(1, harm) / len(gains)))
 
 
 def _incurred(policy: Policy, actions: Array, labels: Array) -> Floats:
@@ -130,22 +124,26 @@ def _costly_error(policy: Policy) -> float:
     return max((float(np.dot(cost, cost) / np.sum(cost)) for cost in entries), default=0.0)
 
 
-def _mean_cost(costs: Floats, weights: Floats | None, groups: Array | None, costly: float) -> Estimate:
+def mean_cost(costs: Floats, policy: Policy, weights: Floats | None, groups: Array | None) -> Estimate:
+    """The mean of what `policy` cost in each row, with the interval of `realised_cost`."""
     from scipy.special import gammaincinv, ndtr, stdtrit
 
     mean = float(np.average(costs, weights=weights))
-    residuals = costs - mean if weights is None else (costs - mean) * weights  # the weights average 1
+    residuals = costs - mean if weights is None else (costs - mean) * (weights / weights.mean())
     sizes, apart = weights, float(residuals @ residuals)
     if groups is not None:
         residuals = np.bincount(groups, residuals).astype(np.float64)
         sizes = np.bincount(groups, weights).astype(np.float64)
-    if (units := effective_rows(sizes, len(residuals))) < 2:
+    if (units := len(costs) if sizes is None else effective_rows(sizes)) < 2:
         return Estimate(mean, 0.0, np.inf)
     together = float(residuals @ residuals)
     variance = together / len(costs) ** 2 * units / (units - 1)
     # Errors that come several to a group are expected to do so again.
-    rows, tail = effective_rows(weights, len(costs)), ndtr(stdtrit(units - 1, 0.025))
-    extra = costly / (min(rows, rows * apart / together) if variance else units)
+    rows, tail = (
+        len(costs) if weights is None else effective_rows(weights),
+        ndtr(stdtrit(units - 1, 1 - UPPER)),
+    )
+    extra = _costly_error(policy) / (min(rows, rows * apart / together) if variance else units)
 
     def quantile(centre: float, spread: float, share: float) -> float:
         return float(gammaincinv(centre**2 / spread, share) * spread / centre) if spread else centre

@@ -10,7 +10,7 @@ from oddsmith.inputs import as_finite, as_vector
 from oddsmith.metrics.binned import gather
 from oddsmith.metrics.sample import Forecasts, Pooled, as_sample
 from oddsmith.metrics.significance import jointly, p_value_of
-from oddsmith.pooling import pool_outcomes
+from oddsmith.pooling import pool
 
 _MANY_ROWS = 50_000
 
@@ -43,7 +43,8 @@ def miscalibration(
 def _pooled(view: Forecasts) -> Forecasts:
     if view.groups is not None or len(view.p) < _MANY_ROWS:
         return view
-    return Pooled(*pool_outcomes(view.p, view.outcomes))
+    p, rows, rates = pool(view.p, None, view.outcomes)
+    return Pooled(p, rates, rows)
 
 
 def _inflations(views: list[Forecasts], labelled: ArrayLike | None, classes: int) -> list[float]:

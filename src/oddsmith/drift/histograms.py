@@ -127,7 +127,7 @@ def independence_of(groups: ArrayLike | None, rows: int, drawn: Array | slice = 
     if (codes := group_codes(groups, rows)) is None:
         return 1.0
     sizes = np.bincount(codes[drawn]).astype(np.float64)
-    return effective_rows(sizes, len(sizes)) / float(sizes.sum())
+    return effective_rows(sizes) / float(sizes.sum())
 
 
 def require_cells(counts: Array, cells: int) -> None:

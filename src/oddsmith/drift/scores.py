@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from oddsmith.drift import histograms
 from oddsmith.drift.histograms import Histogram
-from oddsmith.errors import InputError
-from oddsmith.inputs import Array, Floats, as_class_probabilities
+from oddsmith.inputs import Array, Floats, as_class_probabilities, check_classes
 from oddsmith.storage import require, stored
 
 _MOST_ROWS = 50_000
@@ -54,8 +53,7 @@ class ScoreProfile:
         ]
 
     def count(self, p: Floats) -> Array:
-        if (classes := 2 if p.ndim == 1 else p.shape[1]) != self.classes:
-            raise InputError(f"p is for {classes} classes, but the reference is for {self.classes}")
+        check_classes(p, self.classes, "the reference")
         return histograms.count_between(_positions(p), self.edges)[:-1]
 
     def reweighted(self, factors: Floats) -> Histogram:

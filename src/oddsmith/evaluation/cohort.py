@@ -54,7 +54,7 @@ def cohort_of(sample: Sample, source: str) -> Cohort:
     return Cohort(
         source=source,
         rows=rows,
-        effective_rows=effective_rows(sample.weights, rows),
+        effective_rows=effective_rows(sample.weights),
         groups=None if sample.groups is None else int(sample.groups.max()) + 1,
         classes=classes,
         counts=counts,
@@ -69,4 +69,4 @@ def cohort_of(sample: Sample, source: str) -> Cohort:
 def _units_outside(sample: Sample, label: int) -> float:
     """Events that share a group, or have little weight, count for less than one each."""
     weights = totals(sample.weights * (sample.labels != label), sample.groups)
-    return effective_rows(weights, len(weights)) if weights.any() else 0.0
+    return effective_rows(weights) if weights.any() else 0.0

@@ -17,10 +17,10 @@ from oddsmith.metrics.intervals import mean_of
 from oddsmith.metrics.noise import floor_of
 from oddsmith.metrics.ranking import mean_auc_of
 from oddsmith.metrics.recalibration import intercept_of, ratio_of, slope_of
-from oddsmith.metrics.reliability import rows_by_code
 from oddsmith.metrics.sample import Forecasts, Sample
 from oddsmith.metrics.scoring import mean_loss, row_losses
 from oddsmith.metrics.significance import p_value_of
+from oddsmith.pooling import rows_by_code
 from oddsmith.results import Estimate, ResultTable
 from oddsmith.splits import time_ranks
 

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from oddsmith import odds
 from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.calibration.logistic import fit_logistic
+from oddsmith.calibration.maps import by_class
 from oddsmith.errors import InputError, listed, warn
 from oddsmith.fairness.subgroups import as_subgroups, joined
 from oddsmith.inputs import Array, Floats, as_vector, as_weights, check_number, effective_rows, encode_labels
-from oddsmith.metrics.reliability import rows_by_code
+from oddsmith.pooling import rows_by_code
 from oddsmith.results import ResultTable
 
 _VARIANCES = np.geomspace(0.02, 2, 25) ** 2  # how much subgroups may differ, in intercept or in slope
@@ -47,8 +48,7 @@ class GroupCalibration:
 
     def predict_proba(self, scores: ArrayLike, by: Any) -> Floats:
         """(rows, 2) probabilities, with columns as in `pooled.classes_`."""
-        log_odds = self.decision_function(scores, by)
-        return odds.to_probability(np.column_stack([-log_odds, log_odds]))
+        return by_class(self.decision_function(scores, by))
 
     def cutoffs(self, threshold: float) -> dict[str, float]:
         """The raw score at which each subgroup reaches a probability."""
@@ -94,7 +94,7 @@ def calibrate_by_group(
     if (log_odds := pooled.decision_function(scores)).ndim != 1:
         raise InputError("calibration by group takes two classes; take one against the rest")
     weights = as_weights(sample_weight, len(log_odds))
-    kept: Any = slice(None) if weights is None else weights > 0
+    kept: Array | slice = slice(None) if weights is None else weights > 0
     labels = encode_labels(as_vector(y, "y")[kept], classes=pooled.classes_)[1].astype(np.float64)
     subgroups = as_subgroups(by, len(log_odds), kept)
     log_odds, weights = log_odds[kept], np.ones(len(labels)) if weights is None else weights[kept]
@@ -118,7 +118,7 @@ class _Part:
 
     @classmethod
     def of(cls, log_odds: Floats, labels: Floats, weights: Floats) -> "_Part":
-        weights = weights * effective_rows(weights, len(weights)) / weights.sum()
+        weights = weights * effective_rows(weights) / weights.sum()
         p = odds.to_probability(log_odds)
         curvature = weights * np.maximum(p * (1 - p), 1e-12)
         centre = float(np.average(log_odds, weights=curvature))

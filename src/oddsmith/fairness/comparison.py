@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
-from oddsmith.decision.outcomes import Tail, with_scores
 from oddsmith.decision.policy import Policy
+from oddsmith.decision.tails import Tail
+from oddsmith.decision.value import mean_cost
 from oddsmith.errors import InputError, OddsmithWarning, listed
 from oddsmith.fairness.calibration import calibrate_by_group
 from oddsmith.fairness.equal_odds import Lottery, equalise
 from oddsmith.fairness.rates import audit
 from oddsmith.fairness.subgroups import as_subgroups
 from oddsmith.inputs import Array, Floats
-from oddsmith.metrics.intervals import mean_of
+from oddsmith.outcomes import with_scores
 from oddsmith.results import ResultTable
-from oddsmith.splits import make_folds
+from oddsmith.splits import make_folds, take_groups
 
 APPROACHES = ("pooled calibration", "calibration by group", "equalised odds")
 _FOLDS = 5
@@ -101,7 +102,7 @@ def compare(
     method: str = "platt",
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
 ) -> Comparison:
     """Pooled calibration, calibration by group, and cutoffs that equalise odds, on rows held out in turn.
 
@@ -117,9 +118,9 @@ def compare(
     [False, True, False]
     """
     prices = _as_prices(policy)
-    outcomes = with_scores(y, scores, sample_weight, positive)
-    subgroups, units = as_subgroups(by, outcomes.given, outcomes.kept), outcomes.groups(groups)
-    weights = np.ones(len(outcomes.labels)) if outcomes.weights is None else outcomes.weights
+    outcomes = with_scores(y, scores, sample_weight, groups, positive)
+    subgroups, units = as_subgroups(by, outcomes.given, outcomes.kept), outcomes.groups
+    weights = outcomes.all_weights()
     rows = _Rows(outcomes.labels, outcomes.values, subgroups.codes, weights)
     _check_both_classes(rows, subgroups.names, np.arange(len(weights)))
     fitted = _Approaches(rows, prices, kind, method)
@@ -129,10 +130,7 @@ def compare(
         )
     tested, p, selected = _held_out(rows, units, prices, kind, method)
     _check_both_classes(rows, subgroups.names, tested)
-    rows, units = (
-        rows.take(tested),
-        None if units is None else np.unique(units[tested], return_inverse=True)[1],
-    )
+    rows, units = rows.take(tested), take_groups(units, tested)
     summaries, details = zip(
         *(_figures(rows, units, prices, *pair) for pair in zip(p, selected, strict=True)), strict=True
     )
@@ -170,7 +168,7 @@ def _figures(
     calibration = {name: audited[name][1:] for name in ("calibration_error", "noise_floor")}
     shares, rates = np.bincount(rows.subgroups, rows.weights) / rows.weights.sum(), rows.rates(selected)
     costs = np.where(rows.labels, policy.false_negative * (1 - selected), policy.false_positive * selected)
-    cost = mean_of(costs, rows.weights, units, positive=True)
+    cost = mean_cost(costs, policy, rows.weights, units)
     overall = {name: float(shares @ values) for name, values in calibration.items()}
     overall["equalized_odds_gap"] = np.ptp(rates, axis=0).max()
     overall |= {"cost": cost.value, "cost_low": cost.low, "cost_high": cost.high}

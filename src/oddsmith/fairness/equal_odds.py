@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.spatial import ConvexHull
 
-from oddsmith.decision.outcomes import Tail
+from oddsmith.decision.tails import Tail
 from oddsmith.inputs import Floats
 
 

@@ -9,16 +9,15 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlog1py, xlogy
 
 from oddsmith import odds
-from oddsmith.decision.outcomes import Outcomes, with_two_classes
 from oddsmith.errors import listed
 from oddsmith.fairness.subgroups import Subgroups, as_subgroups, joined
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.metrics.binned import BINS
 from oddsmith.metrics.intervals import UNKNOWN, rate_of, wilson
 from oddsmith.metrics.noise import floor_of
-from oddsmith.metrics.reliability import rows_by_code
 from oddsmith.metrics.sample import Forecasts
-from oddsmith.pooling import blocks
+from oddsmith.outcomes import Outcomes, with_two_classes
+from oddsmith.pooling import blocks, rows_by_code
 from oddsmith.results import Estimate, ResultTable
 
 _TN, _FP, _FN, _TP = range(4)  # a row's outcome is 2 · label + decision
@@ -66,7 +65,7 @@ def audit(
     *,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
 ) -> Audit:
     """Counts, calibration and the rates of p ≥ `threshold` in each subgroup, with Wilson's 95% intervals.
 
@@ -78,8 +77,8 @@ def audit(
     (['all', 'a', 'b'], [0.5, 0.0, 1.0])
     """
     check_number("threshold", threshold, 0, 1)
-    outcomes = with_two_classes(y, p, sample_weight, positive)
-    finest, design = as_subgroups(by, outcomes.given, outcomes.kept), _design(outcomes, groups)
+    outcomes = with_two_classes(y, p, sample_weight, groups, positive)
+    finest, design = as_subgroups(by, outcomes.given, outcomes.kept), _design(outcomes)
     tallies, rows = _tally(outcomes, finest, threshold), []
     for way in map(finest.merged, _ways(len(finest.columns))):
         sums = np.zeros((len(way.keys), *tallies.shape[1:]))
@@ -146,12 +145,11 @@ def _chance_gap(by_bin: Floats) -> float:
     return float(weight @ (2 * rate * (1 - rate) * chance))
 
 
-def _design(outcomes: Outcomes, groups: ArrayLike | None) -> Forecasts | None:
+def _design(outcomes: Outcomes) -> Forecasts | None:
     """The rows with their weights and groups, if they have either."""
-    if groups is None and outcomes.weights is None:
+    if outcomes.groups is None and outcomes.weights is None:
         return None
-    weights = np.ones(len(outcomes.labels)) if outcomes.weights is None else outcomes.weights
-    return Forecasts(outcomes.values, outcomes.labels, weights, outcomes.groups(groups))
+    return Forecasts(outcomes.values, outcomes.labels, outcomes.all_weights(), outcomes.groups)
 
 
 def _allowing_for_design(everyone: Forecasts, members: Array, threshold: float) -> dict[str, Any]:

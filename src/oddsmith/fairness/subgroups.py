@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.errors import InputError
-from oddsmith.inputs import Array, as_vector, factorize, is_missing
+from oddsmith.inputs import Array, as_vector, column_names, factorize, is_missing
 
 _MOST_LEVELS_OF_A_NUMBER = 50
 MISSING = "(missing)"
@@ -82,7 +82,7 @@ def _columns_of(by: Any) -> Mapping[Any, Any]:
     if isinstance(by, Mapping):
         return by
     if hasattr(by, "columns"):
-        return {name: by[name] for name in getattr(by, "column_names", by.columns)}  # Arrow's are the data
+        return {name: by[name] for name in column_names(by)}
     if isinstance(by, np.ndarray) and by.ndim == 2:
         return {f"by{number}": column for number, column in enumerate(by.T)}
     return {getattr(by, "name", None) or "by": by}

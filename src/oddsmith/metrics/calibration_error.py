@@ -8,7 +8,7 @@ claimed, and `view="class_wise"` averages over the classes, each against the res
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +31,7 @@ def expected_calibration_error(
     strategy: Strategy = "width",
     view: View = "top_label",
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> float:
     """Σ (share of rows in the bin) · |observed rate − mean probability|.
@@ -54,7 +54,7 @@ def maximum_calibration_error(
     strategy: Strategy = "width",
     view: View = "top_label",
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> float:
     """The largest |observed rate − mean probability| of any bin.
@@ -74,7 +74,7 @@ def debiased_calibration_error(
     strategy: Strategy = "width",
     view: View = "top_label",
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> float:
     """The root of Σ share · (gap² − rate · (1 − rate) / (rows − 1)), or 0 if that sum is negative.
@@ -94,7 +94,7 @@ def smooth_calibration_error(
     *,
     view: View = "top_label",
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> float:
     """SmoothECE (Błasiok and Nakkiran, 2024), which has no bins to choose.

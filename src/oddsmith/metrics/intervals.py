@@ -7,15 +7,12 @@ numbers are drawn, and the order of the rows does not matter.
 import math
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from oddsmith.inputs import Array, Floats, effective_rows
-from oddsmith.results import Estimate
+from oddsmith.results import NORMAL, UPPER, Estimate
 
-LEVEL = 0.95
-UPPER = (1 + LEVEL) / 2
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
-NORMAL = float(ndtri(UPPER))
 
 
 def totals(values: Floats, groups: Array | None) -> Floats:
@@ -99,9 +96,7 @@ def _independence(outcomes: Floats, weights: Floats, groups: Array | None) -> fl
     shares = weights / weights.sum()
     influence = shares * (outcomes - shares @ outcomes)
     units, margin = totals(weights, groups), margin_of(moves_of(influence, shares, groups))
-    least = effective_rows(units, len(units)) / effective_rows(
-        weights, len(weights)
-    )  # as if they were copies
+    least = effective_rows(units) / effective_rows(weights)  # as if they were copies
     if not (margin and np.ptp(outcomes)):
         return least
     return max(least, min(1.0, float(influence @ influence) * (NORMAL / margin) ** 2))

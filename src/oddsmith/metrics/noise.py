@@ -11,9 +11,8 @@ from scipy.sparse import csr_array
 
 from oddsmith.inputs import Floats
 from oddsmith.metrics.binned import BINS, Bins, Error, Strategy, gather, gather_for
-from oddsmith.metrics.intervals import LEVEL, UPPER
 from oddsmith.metrics.sample import Forecasts
-from oddsmith.results import Estimate
+from oddsmith.results import LEVEL, UPPER, Estimate
 
 _DRAWS = 2000
 _SMOOTH_DRAWS = 60  # each takes a search for its bandwidth

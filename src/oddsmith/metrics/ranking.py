@@ -1,7 +1,6 @@
 """How well probabilities put events above non-events."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,9 +8,9 @@ from scipy.special import expit, logit
 
 from oddsmith.errors import InputError
 from oddsmith.inputs import Floats
-from oddsmith.metrics.intervals import UNKNOWN, UPPER, margin_of, moves_of, totals
+from oddsmith.metrics.intervals import UNKNOWN, margin_of, moves_of, totals
 from oddsmith.metrics.sample import Forecasts, as_sample
-from oddsmith.results import Estimate
+from oddsmith.results import UPPER, Estimate
 
 
 def auc(
@@ -19,7 +18,7 @@ def auc(
     p: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> float:
     """The chance that an event has a higher probability than a non-event; a tie counts half.
@@ -33,10 +32,6 @@ def auc(
     if np.count_nonzero(sample.class_shares()) < 2:
         raise InputError("y has only one class, so nothing can be ranked; give rows of at least two classes")
     return mean_auc_of(sample.against_rest()).value
-
-
-def auc_of(forecasts: Forecasts) -> Estimate:
-    return mean_auc_of([forecasts])
 
 
 def mean_auc_of(views: Iterable[Forecasts]) -> Estimate:

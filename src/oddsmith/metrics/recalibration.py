@@ -5,7 +5,6 @@ With more than two classes, each is about the top label. A figure that the rows 
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +12,9 @@ from scipy.special import expit, logit
 
 from oddsmith.calibration.logistic import fit_logistic
 from oddsmith.inputs import Floats
-from oddsmith.metrics.intervals import NORMAL, UNKNOWN, around, around_positive, margin_of, moves_of, rate_of
+from oddsmith.metrics.intervals import UNKNOWN, around, around_positive, margin_of, moves_of, rate_of
 from oddsmith.metrics.sample import SMALLEST, Forecasts, as_sample
-from oddsmith.results import Estimate
+from oddsmith.results import NORMAL, Estimate
 
 
 def observed_expected(
@@ -24,7 +23,7 @@ def observed_expected(
     *,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> Estimate:
     """Σy / Σp, with a 95% interval. Below 1, the probabilities are too high on average.
@@ -41,7 +40,7 @@ def calibration_intercept(
     *,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> Estimate:
     """The b of σ(logit p + b), with the slope fixed at 1. Below 0, the probabilities are too high.
@@ -58,7 +57,7 @@ def calibration_slope(
     *,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> Estimate:
     """The a of σ(a · logit p + b) (Cox, 1958). Below 1, the probabilities are too extreme.

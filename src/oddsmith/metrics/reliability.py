@@ -1,15 +1,12 @@
 """The reliability curve: the observed rate at each level of probability."""
 
-from typing import Any
-
-import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.inputs import Array
 from oddsmith.metrics.binned import BINS, Strategy, gather
 from oddsmith.metrics.calibration_error import check_bins
 from oddsmith.metrics.intervals import rate_of
 from oddsmith.metrics.sample import Forecasts, as_sample
+from oddsmith.pooling import rows_by_code
 from oddsmith.results import ResultTable
 
 
@@ -21,7 +18,7 @@ def reliability_curve(
     strategy: Strategy = "information",
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> ResultTable:
     """For each bin: its rows, mean probability, observed rate and that rate's 95% band.
@@ -50,9 +47,3 @@ def curve_of(forecasts: Forecasts, bins: int = BINS, strategy: Strategy = "infor
             "high": [rate.high for rate in rates],
         }
     )
-
-
-def rows_by_code(codes: Array) -> list[Array]:
-    """The row numbers that hold each code, from one sort."""
-    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(codes))[:-1])

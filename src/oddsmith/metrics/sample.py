@@ -1,15 +1,15 @@
-"""Labels and probabilities, checked once, in the two forms that every measure works on."""
+"""The two forms that every measure works on: all classes together, and one event against the rest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.errors import InputError, listed
-from oddsmith.inputs import Array, Floats, as_forecast, as_vector, as_weights, encode_labels, factorize
+from oddsmith.inputs import Array, Floats
+from oddsmith.outcomes import with_probabilities
+from oddsmith.splits import take_groups
 
 SMALLEST = float(np.finfo(np.float64).eps)  # stands in for a probability of 0, whose logarithm is infinite
 
@@ -24,7 +24,9 @@ class Forecasts:
     groups: Array | None = None
 
     def take(self, rows: Array) -> "Forecasts":
-        return Forecasts(self.p[rows], self.outcomes[rows], self.weights[rows], _take(self.groups, rows))
+        return Forecasts(
+            self.p[rows], self.outcomes[rows], self.weights[rows], take_groups(self.groups, rows)
+        )
 
     @cached_property
     def shares(self) -> Floats:
@@ -105,7 +107,7 @@ class Sample:
         return self.p.ndim == 1
 
     def take(self, rows: Array) -> "Sample":
-        groups = _take(self.groups, rows)
+        groups = take_groups(self.groups, rows)
         return Sample(
             self.labels[rows], self.p[rows], self.weights[rows], groups, self.classes, self.kept[rows]
         )
@@ -142,70 +144,10 @@ def as_sample(
     p: ArrayLike,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> Sample:
-    """Check what users pass. `classes` names the columns of `p`; by default they are the sorted labels."""
-    probabilities = as_forecast(p)
-    if probabilities.size == 0:
-        raise InputError("p has no rows; give at least one probability")
-    rows, count = len(probabilities), probabilities.shape[1] if probabilities.ndim == 2 else 2
-    weights = as_weights(sample_weight, rows)
-    present: Any = slice(None) if weights is None else weights > 0
-    found, codes = factorize(y, "y", rows)
-    used = np.ones(len(found), bool) if weights is None else np.bincount(codes, present) > 0
-    named = _name_classes(found[used], count, getattr(p, "columns", ()), classes, positive)
-    labels = encode_labels(found[used], classes=named)[1][np.cumsum(used) - 1][codes[present]]
-    if positive is not None and _position(positive, named) == 0:
-        named, labels = named[::-1], 1 - labels
-        probabilities = probabilities[:, ::-1] if probabilities.ndim == 2 else probabilities
-    if probabilities.shape[1:] == (2,):
-        probabilities = probabilities[:, 1]
-    return Sample(
-        labels=labels,
-        p=probabilities[present],
-        weights=np.ones(rows) if weights is None else weights[present],
-        groups=None if groups is None else _take(factorize(groups, "groups", rows)[1], present),
-        classes=named,
-        kept=np.arange(rows)[present],
-    )
-
-
-def _take(groups: Array | None, rows: Any) -> Array | None:
-    """Group codes for some rows, numbered again without gaps."""
-    if groups is None:
-        return None
-    return (np.cumsum(np.bincount(groups[rows]) > 0) - 1)[groups[rows]]
-
-
-def _name_classes(found: Array, count: int, header: Any, classes: ArrayLike | None, positive: Any) -> Array:
-    if classes is not None:
-        named = as_vector(classes, "classes")
-        if not len(named) == len(set(named.tolist())) == count:
-            raise InputError(f"p is for {count} classes, but classes is {listed(named)}; name each once")
-        return named
-    if len(header) == count and set(found.tolist()) <= set(header) and list(header) != list(range(count)):
-        return np.array(list(header), dtype=object)
-    if found.dtype.kind == "f" and (found != np.round(found)).any():
-        raise InputError(f"y is continuous ({listed(found, 4)}); give the labels first, then p")
-    return found if len(found) == count else _complete(found, count, positive)
-
-
-def _complete(found: Array, count: int, positive: Any) -> Array:
-    """The classes when y does not show one for each column, where they can only be one thing."""
-    labels = set(found.tolist())
-    if labels <= set(range(count)) and (count == 2 or 0 in labels):
-        return np.arange(count).astype(found.dtype if count == 2 else np.intp)
-    if count == 2 and labels == {-1}:
-        return np.array([-1, 1])
-    cure = "give p a column for each" if len(found) > count else "name them all, in order, with classes="
-    also = "" if positive is None else f" and positive is {listed([positive])}"
-    raise InputError(f"y holds {listed(found)}{also}, but p is for {count} classes; {cure}")
-
-
-def _position(positive: Any, classes: Array) -> int:
-    if len(classes) > 2:
-        raise InputError(f"positive applies to two classes, and there are {len(classes)}; leave it out")
-    if positive not in classes.tolist():
-        raise InputError(f"positive={listed([positive])} is not a label; choose from {listed(classes)}")
-    return int(classes.tolist().index(positive))
+    """Check what users pass."""
+    checked = with_probabilities(y, p, sample_weight, groups, positive, classes)
+    labels, kept = checked.labels.astype(np.intp, copy=False), np.arange(checked.given)[checked.kept]
+    return Sample(labels, checked.values, checked.all_weights(), checked.groups, checked.classes, kept)

@@ -1,7 +1,7 @@
 """Proper scoring rules, and their split into miscalibration, discrimination and uncertainty."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +29,7 @@ def log_loss(
     p: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> float:
     """The mean of −log p(true class). A probability of 0 counts as 2.2e-16, so the result is finite.
@@ -45,7 +45,7 @@ def brier_score(
     p: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> float:
     """The mean of (p − y)²; for more than two classes, the mean squared distance to the one-hot label.
@@ -62,7 +62,7 @@ def decompose(
     score: Rule = "brier",
     *,
     sample_weight: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> Decomposition:
     """The CORP decomposition (Dimitriadis, Gneiting and Jordan, 2021) of `"brier"` or `"log_loss"`.

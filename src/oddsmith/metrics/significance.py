@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +28,7 @@ def calibration_test(
     *,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> CalibrationTest:
     """A two-sided score test of calibration, in the manner of Neyman's smooth test.
@@ -91,7 +90,7 @@ def _grouped_p_value(statistic: float, scores: Floats, forecasts: Forecasts) -> 
     if effects.sum() < 1e-9:
         effects = np.ones(len(scores))
     freedom = effects.sum() ** 2 / (effects @ effects)
-    units = effective_rows(shares, len(shares))
+    units = effective_rows(shares)
     return float(fdtrc(freedom, freedom * max(units - 1, 1), statistic / effects.sum()))
 
 
@@ -101,7 +100,7 @@ def _count_p_value(forecasts: Forecasts, size: float) -> float:
     chances = np.minimum(forecasts.inside, 1 - forecasts.inside)
     if forecasts.groups is not None:  # too little to measure how alike they are, so take them for copies
         units = totals(forecasts.weights, forecasts.groups)
-        size = min(size, effective_rows(units, len(units)))
+        size = min(size, effective_rows(units))
     seen, expected = size * (forecasts.shares @ surprises), size * (forecasts.shares @ chances)
     fewer, more = math.ceil(seen - 1e-6), math.floor(seen + 1e-6)
     return min(1.0, 2 * float(pdtr(fewer, expected)), 2 * float(pdtrc(more - 1, expected)) if more else 1.0)

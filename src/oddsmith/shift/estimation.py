@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from oddsmith.drift.histograms import Histogram
 from oddsmith.drift.scores import ScoreProfile
-from oddsmith.errors import InputError, warn
-from oddsmith.inputs import Floats, as_class_probabilities
+from oddsmith.errors import warn
+from oddsmith.inputs import Floats, as_class_probabilities, check_any_rows, class_count
 from oddsmith.pooling import pool
 from oddsmith.results import Estimate, ResultTable
 from oddsmith.shift.prevalence import as_profile, as_shares, check_spread
@@ -73,9 +73,8 @@ def estimate_prevalence(
     0.25
     """
     checked = as_class_probabilities(p)
-    if not len(checked):
-        raise InputError("p has no rows; give at least one probability")
-    before = as_shares(old, "the old prevalence", 2 if checked.ndim == 1 else checked.shape[1])
+    check_any_rows(checked)
+    before = as_shares(old, "the old prevalence", class_count(checked))
     profile = None if reference is None else as_profile(reference)
     mixture = _Mixture.of(checked, before)
     shares = mixture.most_likely(before)

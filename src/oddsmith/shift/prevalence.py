@@ -8,7 +8,14 @@ from numpy.typing import ArrayLike
 from oddsmith.drift.histograms import Histogram, compare
 from oddsmith.drift.scores import ScoreProfile, profile_scores
 from oddsmith.errors import InputError, warn
-from oddsmith.inputs import Floats, as_class_probabilities, as_floats, as_forecast, as_probabilities
+from oddsmith.inputs import (
+    Floats,
+    as_class_probabilities,
+    as_floats,
+    as_forecast,
+    as_probabilities,
+    check_any_rows,
+)
 from oddsmith.shift.update import Update
 
 _FALSE_ALARMS = 0.01
@@ -53,8 +60,7 @@ def check_prevalence(
     Reweighting them by class predicts how the new ones are spread.
     """
     profile, checked = as_profile(reference), as_class_probabilities(p)
-    if not len(checked):
-        raise InputError("p has no rows; give at least one probability")
+    check_any_rows(checked)
     return check_spread(Histogram(profile.count(checked)), profile, _factors(old, new, profile.classes))
 
 

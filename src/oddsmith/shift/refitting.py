@@ -1,16 +1,16 @@
 """The simplest update that a few labels from the new population support."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.calibration.maps import log_softmax
 from oddsmith.calibration.newton import minimise
-from oddsmith.decision.outcomes import Outcomes, with_probabilities
 from oddsmith.errors import warn
 from oddsmith.inputs import Array, Floats, check_choice
+from oddsmith.outcomes import Outcomes, with_probabilities
 from oddsmith.pooling import pool
 from oddsmith.shift.update import Update, finite_log_odds
 
@@ -29,7 +29,7 @@ def recalibrate(
     method: Method = "auto",
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    positive: Any = None,
+    positive: object = None,
     classes: ArrayLike | None = None,
 ) -> Update:
     """Refit the `"intercept"`, or the `"slope"` and intercept, of logit p on labelled rows.
@@ -42,13 +42,13 @@ def recalibrate(
     >>> update.method, update.adjust([0.5]).round(2).tolist()
     ('intercept', [0.25])
     """
-    outcomes = with_probabilities(y, p, sample_weight, positive, classes)
+    outcomes = with_probabilities(y, p, sample_weight, groups, positive, classes)
     if positive is not None and np.shape(p)[1:] == (2,):  # the update must follow the columns of p as given
-        outcomes = with_probabilities(y, p, sample_weight, None, classes)
+        outcomes = with_probabilities(y, p, sample_weight, groups, None, classes)
     if groups is None and outcomes.values.ndim == 1:
         return _choose(_pooled(outcomes), method, None)
     rows = _Likelihood.of(finite_log_odds(outcomes.values), outcomes.labels, outcomes.weights)
-    return _choose(rows, method, outcomes.groups(groups))
+    return _choose(rows, method, outcomes.groups)
 
 
 def fit_update(
@@ -67,10 +67,8 @@ def _pooled(outcomes: Outcomes) -> "_Likelihood":
     """Rows of one class and nearly one probability as one, which keeps millions of rows quick."""
     parts = []
     for label in (0, 1):
-        rows = np.flatnonzero(outcomes.labels == label)
-        p, weights = outcomes.values[rows], None if outcomes.weights is None else outcomes.weights[rows]
-        values, totals = pool(p, weights)
-        sizes = np.ones(len(values)) if weights is None else pool(p, weights**2)[1] / totals
+        p, weights = outcomes.of_class(label)
+        values, totals, sizes = pool(p, weights, np.ones(len(p)) if weights is None else weights)
         parts.append((finite_log_odds(values), np.full(len(values), label), totals, sizes))
     log_odds, labels, totals, sizes = map(np.concatenate, zip(*parts, strict=True))
     return replace(_Likelihood.of(log_odds, labels, totals), row_weights=sizes)

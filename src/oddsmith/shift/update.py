@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
-from oddsmith.errors import InputError
-from oddsmith.inputs import Floats, as_forecast
+from oddsmith.calibration.maps import SUREST
+from oddsmith.inputs import Floats, as_forecast, check_classes
 from oddsmith.storage import require, stored
 
 ASSUMPTIONS = {
@@ -17,7 +17,6 @@ ASSUMPTIONS = {
     "intercept": "Every row's odds are off by one factor, and the labelled rows are a random sample.",
     "slope": "The true log odds are linear in the model's, and the labelled rows are a random sample.",
 }
-_LEAST = 2.0**-53  # nearer than this to 1, a probability is 1
 
 
 @stored("update")
@@ -56,8 +55,7 @@ class Update:
     def adjust(self, p: ArrayLike) -> Floats:
         """New probabilities, in the shape of `p`."""
         checked = as_forecast(np.atleast_1d(p))
-        if (found := 2 if checked.ndim == 1 else checked.shape[1]) != self.classes:
-            raise InputError(f"p is for {found} classes, but the update is for {self.classes}")
+        check_classes(checked, self.classes, "the update")
         if self.method == "none":
             return checked.copy()
         moved = self.apply(finite_log_odds(checked))
@@ -70,5 +68,5 @@ class Update:
 
 def finite_log_odds(p: Floats) -> Floats:
     """Log odds of a vector or logits of a table, with 0 and 1 moved just inside."""
-    inside = np.clip(p, _LEAST, 1 - _LEAST)
+    inside = np.clip(p, SUREST, 1 - SUREST)
     return odds.to_score(inside) if p.ndim == 1 else np.log(inside)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.inputs import Array, Floats
+from oddsmith.inputs import Array, Floats, class_count
 
 # Bin edges as shares of the rows: even in the middle, and ever finer in the tails, where rare events lie.
 _TAIL = 0.1 * 0.8 ** np.arange(1, 45)
@@ -12,7 +12,7 @@ _EDGE_SHARES = np.concatenate([_TAIL[::-1], np.linspace(0.1, 0.9, 65), 1 - _TAIL
 _EDGE_ROWS = 1 << 18
 
 
-class Sample(NamedTuple):
+class Scored(NamedTuple):
     """Checked rows. Two classes have (rows,) scores and boolean labels; more have columns and codes."""
 
     scores: Floats
@@ -22,7 +22,7 @@ class Sample(NamedTuple):
 
     @property
     def classes(self) -> int:
-        return 2 if self.scores.ndim == 1 else self.scores.shape[1]
+        return class_count(self.scores)
 
     def take(self, rows: Array) -> Self:
         """Some of the rows. Columns stay contiguous, which makes sums across classes fast."""
@@ -37,13 +37,13 @@ class Sample(NamedTuple):
         return float(self.weights.sum() if flags is None else self.weights @ flags)
 
 
-class Bins:
+class Cells:
     """A two-class sample in at most 154 bins of score, so that fitting costs the same at any size.
 
     A cell is the events or the non-events of one bin, and stands at the bin's mean score.
     """
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Scored) -> None:
         scores = sample.scores
         ordered = np.sort(scores[:: len(scores) // _EDGE_ROWS | 1])
         edges = np.unique(ordered[(_EDGE_SHARES * len(ordered)).astype(np.intp)])
@@ -54,19 +54,19 @@ class Bins:
         weight = np.bincount(bins, sample.weights, len(floors))
         means = floors + np.bincount(bins, offsets, len(floors)) / np.where(weight > 0, weight, 1)
         self.sample, self.cell_of_row = sample, 2 * bins + sample.labels
-        self.cells = Sample(
+        self.points = Scored(
             np.repeat(means, 2), np.tile([False, True], len(means)), None, sample.are_log_odds
         )
 
     def weights(self, rows: Array | slice = slice(None)) -> Floats:
         """The weight of `rows` in each cell."""
         weights = None if self.sample.weights is None else self.sample.weights[rows]
-        return np.bincount(self.cell_of_row[rows], weights, len(self.cells.labels)).astype(np.float64)
+        return np.bincount(self.cell_of_row[rows], weights, len(self.points.labels)).astype(np.float64)
 
-    def pooled(self, rows: Array | slice = slice(None)) -> Sample:
+    def pooled(self, rows: Array | slice = slice(None)) -> Scored:
         """`rows` as weighted cells, in order of score."""
         weights = self.weights(rows)
-        return self.cells._replace(weights=weights).take(np.flatnonzero(weights))
+        return self.points._replace(weights=weights).take(np.flatnonzero(weights))
 
 
 def design_effect(values: Floats, weights: Floats | None, groups: Array | None) -> float:
