@@ -17,7 +17,6 @@ import pandas as pd
 from harness import table_paths, tables_folder
 
 from oddsmith import CalibratedBoostingClassifier, OddsmithWarning
-from oddsmith.export import onnx_inputs
 from oddsmith.trees.forest import FEATURE, LOW, SPAN
 
 TOLERANCE = 1e-6
@@ -51,7 +50,7 @@ def with_strangers(rows: pd.DataFrame) -> pd.DataFrame:
 
 def compare(model: CalibratedBoostingClassifier, session: onnxruntime.InferenceSession, rows: pd.DataFrame):
     """The largest difference, and onnxruntime's time over Oddsmith's."""
-    inputs = onnx_inputs(model, rows)
+    inputs = model.onnx_inputs(rows)
     model.predict_proba(rows[:10])  # keeps compilation out of the time
     start = time.process_time()
     wanted = model.predict_proba(rows)

@@ -58,7 +58,7 @@ def test_deciding_needs_no_heavy_library(three_classes, tmp_path):
     GradientBoostingClassifier(n_estimators=2).fit(*three_classes(100, 0)).save(tmp_path / "m.odds")
     script = (
         "import sys; from oddsmith.model.files import open_saved;"
-        "open_saved('m.odds').decide([[0.0, 1, 2, 3]] * 9);"
+        "from oddsmith.model.deciding import decide; decide(open_saved('m.odds'), [[0.0, 1, 2, 3]] * 9);"
         "print({'sklearn', 'pandas', 'matplotlib', 'scipy.stats', 'scipy.optimize'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "set()"

@@ -33,7 +33,9 @@ def test_values_add_up_and_keep_their_signs_under_any_calibration(visits, method
 
 def test_a_linear_calibration_multiplies_the_values(risk, visits):
     X, _ = visits(50, 2)
-    model = replace(risk.model_, calibration=Calibration(Affine(0.7, 2), "log_odds", "platt"))
+    model = risk.from_model(
+        replace(risk.model_, calibration=Calibration(Affine(0.7, 2), "log_odds", "platt"))
+    )
     np.testing.assert_allclose(model.explain(X), 0.7 * model.explain(X, calibrated=False).values, atol=1e-12)
 
 

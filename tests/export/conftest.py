@@ -6,7 +6,12 @@ import pytest
 from scipy.special import softmax
 
 from oddsmith import OddsmithWarning
-from oddsmith.export import onnx_inputs, to_onnx
+from oddsmith.export import to_onnx
+from oddsmith.export.interface import onnx_inputs
+
+
+def frozen(model):
+    return getattr(model, "model_", model)
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +25,7 @@ def exported(tmp_path):
     onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
     def exported(model):
-        to_onnx(model, tmp_path / "model.onnx")
+        to_onnx(frozen(model), tmp_path / "model.onnx")
         onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
         return onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
 
@@ -32,7 +37,7 @@ def agree(exported):
     """Asserts that the export predicts as the model does, on `inputs` if they are given."""
 
     def agree(model, X, offset=None, inputs=None):
-        p, labels = exported(model).run(None, inputs or onnx_inputs(model, X, offset))
+        p, labels = exported(model).run(None, inputs or onnx_inputs(frozen(model), X, offset))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", OddsmithWarning)
             np.testing.assert_allclose(p, model.predict_proba(X, offset), rtol=1e-8, atol=1e-13)

@@ -10,9 +10,14 @@ import polars as pl
 import pytest
 from sklearn.exceptions import NotFittedError
 
-from oddsmith import Calibrator, GradientBoostingClassifier, InputError, OddsmithWarning, Policy
+from oddsmith import (
+    CalibratedBoostingClassifier,
+    GradientBoostingClassifier,
+    InputError,
+    OddsmithWarning,
+    Policy,
+)
 from oddsmith.cli import main
-from oddsmith.export import onnx_inputs, to_onnx
 
 
 def fitted_on(name, values):
@@ -49,7 +54,7 @@ def test_dates_a_nanosecond_apart(agree):
     model, X = fitted_on("at", np.array([*(1_700_000_000 * 10**9 + k for k in range(3)), "NaT"], "M8[ns]"))
     given = np.array([*([19_675, 80_000e9 + k] for k in range(3)), [np.nan, np.nan]])
     assert all_differ(agree(model, X, inputs={"at": given}))
-    np.testing.assert_array_equal(onnx_inputs(model, X)["at"], given)
+    np.testing.assert_array_equal(model.onnx_inputs(X)["at"], given)
 
 
 def test_far_dates_and_time_zones(agree):
@@ -76,7 +81,7 @@ def test_unnamed_columns_of_mixed_kinds_each_get_an_input(agree, claims):
     X, y = claims(300)
     rows = X.drop(columns="filed").to_numpy()
     model = GradientBoostingClassifier(n_estimators=10).fit(rows, y)
-    assert list(onnx_inputs(model, rows)) == ["x0", "x1", "x2", "x3", "x4"]
+    assert list(model.onnx_inputs(rows)) == ["x0", "x1", "x2", "x3", "x4"]
     agree(model, rows)
 
 
@@ -93,10 +98,10 @@ def test_columns_keep_names_that_the_graph_would_use(agree, exported):
 @pytest.mark.parametrize("classes", [[False, True], [-1, 1], [2.0, 5.0], ["survived", "died"]])
 def test_labels_keep_their_type_and_order(agree, exported, classes):
     model, X = fitted_on("x", np.arange(9.0))
-    model = replace(model.model_, classes=np.array(classes))
+    model = model.from_model(replace(model.model_, classes=np.array(classes)))
     agree(model, X)
     session = exported(model)
-    labels = session.run(["label"], onnx_inputs(model, X))[0].tolist()
+    labels = session.run(["label"], model.onnx_inputs(X))[0].tolist()
     assert [labels[0], labels[-1]] == classes and type(labels[0]) is type(classes[0])
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == classes
 
@@ -122,19 +127,25 @@ def test_too_large_a_file_is_refused(exported, monkeypatch):
         exported(fitted_on("x", [1, 2])[0])
 
 
-def test_only_fitted_boosters_are_taken(exported, tmp_path):
+def test_an_unfitted_model_is_refused(tmp_path):
     with pytest.raises(NotFittedError):
         GradientBoostingClassifier().to_onnx(tmp_path / "model.onnx")
-    with pytest.raises(InputError, match="this Calibrator cannot be exported"):
-        exported(Calibrator(kind="score"))
+
+
+def test_a_threshold_set_after_the_fit_is_exported(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    X = np.random.default_rng(0).normal(size=(200, 1))
+    model = CalibratedBoostingClassifier(effort="fast").fit(X, X[:, 0] > 0).set_params(threshold=0.0)
+    model.to_onnx(tmp_path / "model.onnx")
+    assert onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["label"], model.onnx_inputs(X))[0].all()
 
 
 def test_an_offset_is_needed_exactly_if_one_was_fitted():
     model, X = fitted_on("x", [1, 2])
     with pytest.raises(InputError, match="without an offset"):
-        onnx_inputs(model, X, offset=[0, 1])
+        model.onnx_inputs(X, offset=[0, 1])
     with pytest.raises(InputError, match="pass offset="):
-        onnx_inputs(replace(model.model_, needs_offset=True), X)
+        model.from_model(replace(model.model_, needs_offset=True)).onnx_inputs(X)
 
 
 def test_a_policy_is_not_dropped_in_silence(exported):
@@ -162,7 +173,7 @@ def test_without_the_extra_the_message_gives_the_install_command(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     model = fitted_on("x", [1, 2])[0]
     with pytest.raises(ImportError, match=r'pip install "oddsmith\[onnx\]"'):
-        to_onnx(model, "risk.onnx")
+        model.to_onnx("risk.onnx")
     model.save("risk.odds")
     assert main(["export", "risk.odds", "-o", "risk.onnx"]) == 2
     assert 'pip install "oddsmith[onnx]"' in capsys.readouterr().err

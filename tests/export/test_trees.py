@@ -12,7 +12,6 @@ from oddsmith.bins.categories import Plan
 from oddsmith.boosting.losses import SOFTMAX
 from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.stopping import Watch
-from oddsmith.export import onnx_inputs
 from oddsmith.runtime.threads import Pool
 from oddsmith.training.constraints import Constraints
 from oddsmith.training.examples import gather
@@ -137,7 +136,7 @@ def test_sparse_training_rows(agree):
 
 def test_a_row_does_not_depend_on_its_batch(exported, claims):
     model = GradientBoostingClassifier(n_estimators=150, max_depth=4).fit(*claims(800, classes=3))
-    session, inputs = exported(model), onnx_inputs(model, claims(5003, seed=1, odd=True)[0])
+    session, inputs = exported(model), model.onnx_inputs(claims(5003, seed=1, odd=True)[0])
     whole = session.run(None, inputs)[0]  # several blocks, the last of them short
     for rows in slice(0), slice(1), slice(5002, None), slice(2000, 2700):
         part, labels = session.run(None, {name: values[rows] for name, values in inputs.items()})
@@ -150,7 +149,7 @@ def test_the_reference_runtime_agrees_too(tmp_path, claims):
     model = GradientBoostingClassifier(n_estimators=6).fit(*claims(400, classes=3))
     model.to_onnx(tmp_path / "model.onnx")
     X = claims(20, seed=1, odd=True)[0]
-    p = reference.ReferenceEvaluator(str(tmp_path / "model.onnx")).run(None, onnx_inputs(model, X))[0]
+    p = reference.ReferenceEvaluator(str(tmp_path / "model.onnx")).run(None, model.onnx_inputs(X))[0]
     with pytest.warns(match="new categories"):
         np.testing.assert_allclose(p, model.predict_proba(X), rtol=1e-10)
 

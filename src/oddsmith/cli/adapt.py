@@ -9,6 +9,7 @@ from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, Column, Data, Json, Reading, Roles, Saved
 from oddsmith.cli.saved import learnt_from, open_with_labels, read_features, read_model, read_prevalence
 from oddsmith.errors import InputError, warn
+from oddsmith.model import populations
 from oddsmith.model.model import Model
 from oddsmith.table.files.options import ReadOptions
 from oddsmith.table.files.writing import check_outputs
@@ -59,9 +60,9 @@ def adapt(
         )
     else:
         features = None if data is None else read_features(old, data, reading)
-        estimate = None if prevalence else old.estimate_prevalence(features)
+        estimate = None if prevalence else populations.estimate_prevalence(old, features)
         shares = read_prevalence(prevalence, old.classes) if prevalence else None
-        new = old.with_prevalence(shares, features)
+        new = populations.with_prevalence(old, shares, features)
     new.save(output)
     _tell(old, new, estimate, output, json)
 
@@ -72,7 +73,9 @@ def _recalibrated(model: Model, data: Path, reading: ReadOptions, roles: Roles, 
         warn(
             "the model learnt from these very rows, so recalibrating on them makes it too sure; use new rows"
         )
-    return model.recalibrate(features, rows.y, method=method, sample_weight=rows.weights, groups=rows.groups)
+    return populations.recalibrate(
+        model, features, rows.y, method=method, sample_weight=rows.weights, groups=rows.groups
+    )
 
 
 def _tell(old: Model, new: Model, estimate: Any, output: Path, json: bool) -> None:

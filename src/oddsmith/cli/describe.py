@@ -36,8 +36,8 @@ def describe(model: Saved, /, *, json: Json = False) -> None:
 
 def about_model(model: Model) -> About:
     kinds = {column.name: column.kind for column in model.schema.columns}
-    names, gains = model.schema.names, model.column_gains()
-    importance = {names[k]: gains[k] / (gains.sum() or 1) for k in (-gains).argsort(kind="stable")}
+    names, importances = model.schema.names, model.importances()
+    importance = {names[k]: importances[k] for k in (-importances).argsort(kind="stable")}
     trees, shares = len(model.ensemble.forest), model.prevalence
     data = {
         "kind": "model",

@@ -24,6 +24,7 @@ from oddsmith.cli.saved import read_features, read_model
 from oddsmith.cli.scoring import Scorer, beside_kept
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import check_number
+from oddsmith.model import explanation, tracing
 from oddsmith.model.model import Model
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.options import ReadOptions
@@ -72,7 +73,7 @@ def explain(
     features = read_features(saved, data, reading)
     if row is None:
         sample = features.sample(min(len(features), _SAMPLED_ROWS), seed=0)
-        importance = saved.explain(sample, n_jobs=threads).importance
+        importance = explanation.explain(saved, sample, n_jobs=threads).importance
         scope = f"Over {len(sample):,} of the file's {len(features):,} rows:"
         console.show(json, {"rows": len(sample), "importance": importance}, scope, importance)
     else:
@@ -81,10 +82,10 @@ def explain(
 
 
 def _show_row(model: Model, row: pl.DataFrame, trace: bool, json: bool) -> None:
-    p, explanation = model.predict_proba(row)[0], model.explain(row)
+    p, explained = model.predict_proba(row)[0], explanation.explain(model, row)
     shown = 1 if len(p) == 2 else int(p.argmax())
-    effects, path = explanation.row(0), model.trace(row) if trace else None
-    data = {"label": model.classes[shown], "probability": p[shown], "base": explanation.base[0]}
+    effects, path = explained.row(0), tracing.trace(model, row) if trace else None
+    data = {"label": model.classes[shown], "probability": p[shown], "base": explained.base[0]}
     heading = f"The probability of {listed([model.classes[shown]])} is {p[shown]:.4g}."
     console.show(json, {**data, "effects": effects, "trace": path}, heading, effects, path or "")
 
@@ -103,8 +104,8 @@ def _effects(model: Model, scorer: Scorer, kept: list[str]) -> Iterator[pl.DataF
     names = [f"effect_{name}" for name in model.schema.names]
     for batch in scorer.batches("Explaining", kept=kept):
         with console.muted():
-            explanation = model.explain(batch.features, n_jobs=scorer.threads)
-        base, values = explanation.base, explanation.values
+            explained = explanation.explain(model, batch.features, n_jobs=scorer.threads)
+        base, values = explained.base, explained.values
         columns = {"probability": batch.p[:, 1]}
         if len(model.classes) > 2:
             rows, best = np.arange(len(batch.p)), batch.p.argmax(axis=1)

@@ -20,6 +20,7 @@ from oddsmith.decision.policy import Policy
 from oddsmith.distributed.parquet import find_files
 from oddsmith.errors import InputError, listed, warn
 from oddsmith.inputs import check_number
+from oddsmith.model.deciding import with_policy
 from oddsmith.model.model import Model
 from oddsmith.shift.prevalence import as_shares
 from oddsmith.table.files.writing import check_outputs
@@ -152,7 +153,7 @@ def _fitted(rows: Labelled, features: Features, fitting: Fitting) -> Model:
 def _with_decisions(model: Model, costs: Costs, policy: Policy | None) -> Model:
     if costs.threshold is not None:
         model = replace(model, threshold=costs.threshold)
-    return model.with_policy(policy) if policy and costs.need_policy and not costs.by_row else model
+    return with_policy(model, policy) if policy and costs.need_policy and not costs.by_row else model
 
 
 def _cross_evaluate(

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith import odds
-from oddsmith.calibration.calibrator import read_scores
+from oddsmith.calibration.reading import read_scores
 from oddsmith.cli.arguments import Roles
 from oddsmith.errors import InputError, listed, warn
 from oddsmith.inputs import Array, Floats

@@ -3,6 +3,7 @@
 from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, Column, Data, Json, Reading, Roles, Saved
 from oddsmith.cli.saved import open_with_labels, read_grouped_features, read_model
+from oddsmith.model import populations
 
 ALARM = 3
 
@@ -35,6 +36,6 @@ def monitor(
     else:
         rows, features = open_with_labels(saved, data, reading, Roles(target=target, group=group))
         labels, groups = rows.y, rows.groups
-    report = saved.monitor(features, labels, groups=groups, false_alarms=false_alarms)
+    report = populations.monitor(saved, features, labels, groups=groups, false_alarms=false_alarms)
     console.show(json, {"alarm": bool(report), "drifted": report.drifted, "table": report.table}, report)
     return ALARM if report else 0

@@ -10,6 +10,7 @@ from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, Json, Reading
 from oddsmith.errors import InputError
 from oddsmith.inputs import Floats
+from oddsmith.planning.studies import tolerable_error
 from oddsmith.table.files.cells import complete_numbers
 from oddsmith.table.files.inference import Typist
 from oddsmith.table.files.opening import open_table
@@ -28,7 +29,7 @@ def plan(
     base_rate: float | None = None,
     confidence: float | None = None,
     power: float | None = None,
-    error: float = 0.02,
+    error: float | None = None,
     json: Json = False,
     reading: Reading = AUTOMATIC,
 ) -> None:
@@ -49,7 +50,8 @@ def plan(
         base_rate: Tell how many candidates to test to show that the model beats this hit rate.
         confidence: The chance of getting --hits; 0.9 unless given.
         power: The chance of beating --base-rate; 0.8 unless given.
-        error: The mean error that a calibration may leave in the probabilities.
+        error: The mean error that a calibration may leave in the probabilities; unless given, a tenth of
+            the rarer class's share, and at most 0.02.
     """
     if (confidence is not None and hits is None) or (power is not None and base_rate is None):
         raise InputError("--confidence goes with --hits, and --power with --base-rate")
@@ -102,12 +104,13 @@ def _about_power(p: Floats, base_rate: float, tested: int | None, power: float) 
     return answers
 
 
-def _about_rows(p: Floats, error: float) -> Answers:
+def _about_rows(p: Floats, error: float | None) -> Answers:
+    error = tolerable_error(p) if error is None else error
     rows, table = planning.rows_to_calibrate(p, error), planning.rows_to_validate(p)
     return {
         "rows_to_calibrate": (
             rows,
-            f"Calibrating to a mean error of {error:g} takes {rows:,} labelled rows.",
+            f"Calibrating to a mean error of {error:.3g} takes {rows:,} labelled rows.",
         ),
         "rows_to_validate": (table, f"Validating takes these labelled rows:\n{table}"),
     }

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from oddsmith import odds
 from oddsmith.calibration.calibrator import SavedCalibrator
 from oddsmith.cli import console
 from oddsmith.cli.arguments import (
@@ -28,7 +27,9 @@ from oddsmith.cli.scoring import Scored, Scorer, beside_kept, needed_columns
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, Floats, check_number
+from oddsmith.model import deciding
 from oddsmith.model.model import Model
+from oddsmith.model.threshold import class_numbers
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.writing import check_outputs, write_rows
 
@@ -124,8 +125,7 @@ def _rationed(scorer: Scorer, costs: Costs, trial: Policy) -> pl.DataFrame:
 
 
 def _labels(p: Floats, classes: Array, threshold: float) -> pl.DataFrame:
-    chosen = odds.classify(p[:, 1], threshold).astype(np.intp) if len(classes) == 2 else p.argmax(axis=1)
-    return pl.DataFrame({"prediction": pl.Series(classes.tolist()).gather(chosen)})
+    return pl.DataFrame({"prediction": pl.Series(classes.tolist()).gather(class_numbers(p, threshold))})
 
 
 def _actions(policy: Policy, p: Floats) -> pl.DataFrame:
@@ -140,7 +140,7 @@ def _reasons(
     """They argue for the action that a row would get if there were room for all."""
     policy = policy and replace(policy, capacity=None, limited=None)
     with console.muted():
-        table = model.decide(batch.features, policy, count, n_jobs=threads)
+        table = deciding.decide(model, batch.features, policy, count, n_jobs=threads)
     kinds = {"reason": pl.String, "effect": pl.Float64}
     return [
         pl.Series(name, values.tolist(), kind)

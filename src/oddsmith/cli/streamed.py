@@ -15,7 +15,7 @@ from oddsmith.cli.arguments import Roles
 from oddsmith.cli.features import Features
 from oddsmith.cli.labelled import Labelled, find_classes
 from oddsmith.distributed.parquet import Batch, ParquetTable, open_file
-from oddsmith.distributed.parts import Parts
+from oddsmith.distributed.parts import PartitionedTable, Parts
 from oddsmith.errors import InputError, warn
 from oddsmith.inputs import Array
 from oddsmith.runtime.threads import usable_cores
@@ -159,13 +159,15 @@ class _Roles:
         return beside | ({"time": typed[self.order].to_numpy()} if self.order else {})
 
 
-class _TypedTable(ParquetTable):
-    def __init__(self, table: ParquetTable, features: _Typing, roles: _Roles) -> None:
-        self._table, self._features, self._roles = table, features, roles
+@dataclass(frozen=True)
+class _TypedTable(PartitionedTable):
+    table: ParquetTable
+    features: _Typing
+    roles: _Roles
 
     def partitions(self, beside: dict[str, Any], threads: int) -> tuple[Parts, Parts]:
-        each_batch = partial(self._table.each_batch, threads=threads)
-        return each_batch(self._features.read), each_batch(self._roles.read)
+        each_batch = partial(self.table.each_batch, threads=threads)
+        return each_batch(self.features.read), each_batch(self.roles.read)
 
 
 def _survey(names: list[str], target: str, step: int, batch: Batch) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -16,16 +16,15 @@ from oddsmith.inputs import Array, as_vector
 
 def partitions(X: Any, beside: dict[str, Any]) -> tuple[Parts, Parts]:
     """The table's partitions, and for each a dictionary of the vectors that go `beside` its rows."""
-    client, given = active_client(), {name: value for name, value in beside.items() if value is not None}
-    named = {name: _checked(X, column) for name, column in given.items() if isinstance(column, str)}
-    whole = _persisted(client, X)
+    named = {name: _checked(X, column) for name, column in beside.items() if isinstance(column, str)}
+    whole = _persisted(active_client(), X)
     sizes = whole.map(len).gather()
     vectors = [
         whole.map(partial(_column, named[name])) if name in named else _lined_up(whole, sizes, name, vector)
-        for name, vector in given.items()
+        for name, vector in beside.items()
     ]
     table = whole.map(partial(_without, list(named.values()))) if named else whole
-    return table, vectors[0].map(lambda *own: dict(zip(given, own, strict=True)), *vectors[1:])
+    return table, vectors[0].map(lambda *own: dict(zip(beside, own, strict=True)), *vectors[1:])
 
 
 def map_rows(function: Callable[[Any], Array], X: Any, empty: Array) -> Any:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from oddsmith.distributed.parts import Batches, Parts
+from oddsmith.distributed.parts import Batches, PartitionedTable, Parts
 from oddsmith.errors import InputError, listed, suggest
 from oddsmith.storage import PathLike
 
@@ -27,7 +27,7 @@ class Batch:
         return open_file(self.path).read(self.start, self.rows, columns)
 
 
-class ParquetTable:
+class ParquetTable(PartitionedTable):
     """Parquet files for `fit`, which keeps only their byte codes in memory.
 
     `source` is a file, a folder, a pattern such as "data/*.parquet", or a list of those. Matches are taken
@@ -65,8 +65,7 @@ class ParquetTable:
         return f"<ParquetTable of {self.rows:,} rows and {len(self.names):,} columns>"
 
     def partitions(self, beside: dict[str, Any], threads: int) -> tuple[Parts, Parts]:
-        """The table's batches, and for each a dictionary of the columns that go `beside` its rows."""
-        named = {role: self._known(column) for role, column in beside.items() if column is not None}
+        named = {role: self._known(column) for role, column in beside.items()}
         columns = self.columns or [name for name in self.names if name not in named.values()]
         if named["y"] in columns:
             raise InputError(f"{named['y']!r} is the target; leave it out of the columns to learn from")

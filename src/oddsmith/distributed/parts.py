@@ -52,6 +52,14 @@ class Parts(ABC):
         """Share out the items by their `sizes`, and `make` an object of each share and a count of threads."""
 
 
+class PartitionedTable(ABC):
+    """A table that `fit` takes a partition at a time."""
+
+    @abstractmethod
+    def partitions(self, beside: dict[str, Any], threads: int) -> tuple[Parts, Parts]:
+        """The partitions, and for each a dictionary of the vectors that `fit` was given `beside` X."""
+
+
 @dataclass(frozen=True)
 class Batches(Parts):
     """Items that this process makes when they are needed, a few at a time."""

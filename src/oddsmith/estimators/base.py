@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -11,28 +11,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.utils import Tags
 
 from oddsmith.decision.policy import Policy
 from oddsmith.drift.report import DriftReport
 from oddsmith.errors import InputError
 from oddsmith.estimators.intake import by_partition
 from oddsmith.export import to_onnx
-from oddsmith.inputs import Array, Floats, check_number
-from oddsmith.model.explanation import Explanation
-from oddsmith.model.margins import AlarmMargin
+from oddsmith.export.interface import onnx_inputs
+from oddsmith.inputs import Array, Floats, as_vector, as_weights, check_number
+from oddsmith.model import deciding, explanation, margins, populations, tracing
 from oddsmith.model.model import History, Model
-from oddsmith.model.profiling import Rows, profile_cross_fit, profile_fit
 from oddsmith.results import ResultTable
 from oddsmith.shift.estimation import PrevalenceEstimate
 from oddsmith.shift.refitting import Method
 from oddsmith.storage import PathLike
-from oddsmith.training.examples import Examples
+
+Seed = int | np.random.RandomState | np.random.Generator | None
 
 
 class BoostedClassifier(ClassifierMixin, BaseEstimator):
     model_: Model
     n_jobs: int | None
-    random_state: Any
+    random_state: Seed
     time_limit: float | None
 
     @by_partition
@@ -50,7 +51,19 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         """Labels: the positive class where p ≥ threshold, or among more classes the likeliest."""
         return self._model.classify(self.predict_proba(X, offset))
 
-    def explain(self, X: Any, *, calibrated: bool = True, offset: ArrayLike | None = None) -> Explanation:
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, offset: ArrayLike | None = None
+    ) -> float:
+        """The share of rows that `predict` gets right. To judge the probabilities, use `evaluate`."""
+        from sklearn.metrics import accuracy_score  # slow to import, and seldom needed
+
+        predicted = self._model.predict(X, offset, self.n_jobs)
+        weights = as_weights(sample_weight, len(predicted))
+        return float(accuracy_score(as_vector(y, "y", len(predicted)), predicted, sample_weight=weights))
+
+    def explain(
+        self, X: Any, *, calibrated: bool = True, offset: ArrayLike | None = None
+    ) -> explanation.Explanation:
         """Each column's exact tree SHAP value (Lundberg et al., 2020) in each row.
 
         `base + values.sum(axis=1)` is the log odds; or, unless `calibrated`, the trees' own score.
@@ -60,7 +73,7 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         >>> model.explain([[3, 5]]).reasons(1)["reason_1"].tolist()
         ['x0 = 3']
         """
-        return self._model.explain(X, calibrated=calibrated, offset=offset, n_jobs=self.n_jobs)
+        return explanation.explain(self._model, X, calibrated=calibrated, offset=offset, n_jobs=self.n_jobs)
 
     def trace(
         self, X: Any, *, stages: int | None = 30, label: Any = None, offset: ArrayLike | None = None
@@ -70,7 +83,7 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         The trees are shown in at most `stages` runs, or with None a round at a time. `label` is the class
         to follow: by default the positive one, or among more classes the likeliest.
         """
-        return self._model.trace(X, stages=stages, label=label, offset=offset)
+        return tracing.trace(self._model, X, stages=stages, label=label, offset=offset)
 
     def decide(
         self, X: Any, policy: Policy | None = None, reasons: int = 3, *, offset: ArrayLike | None = None
@@ -79,43 +92,48 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
 
         Without a `policy`, the model's own is used; without that, the one that agrees with `predict`.
         """
-        return self._model.decide(X, policy, reasons, offset=offset, n_jobs=self.n_jobs)
+        return deciding.decide(self._model, X, policy, reasons, offset=offset, n_jobs=self.n_jobs)
 
     def alarm_margin(
         self,
         X: Any,
         level: float | None = None,
         *,
-        calibrators: Any = None,
+        calibrators: margins.Calibrators | None = None,
         columns: Sequence[str] | None = None,
         offset: ArrayLike | None = None,
-    ) -> AlarmMargin:
+    ) -> margins.AlarmMargin:
         """How far each row is from the alarm p ≥ `level`: in score, and by the least change to one column.
 
         `calibrators` to compare with are names of methods, or `{name: fitted Calibrator}`. `columns` are
         those that may change. The level is the saved policy's threshold, or else the model's, unless given.
         """
-        return self._model.alarm_margin(
-            X, level, calibrators=calibrators, columns=columns, offset=offset, n_jobs=self.n_jobs
+        return margins.alarm_margin(
+            self._model, X, level, calibrators=calibrators, columns=columns, offset=offset, n_jobs=self.n_jobs
         )
 
     def with_policy(self, policy: Policy | None) -> Self:
         """A copy that keeps `policy` for `decide`, also when saved. `predict` keeps to its threshold."""
-        return self._with_model(self._model.with_policy(policy))
+        return self._with_model(deciding.with_policy(self._model, policy))
 
     def with_prevalence(
-        self, prevalence: Any = None, X: Any = None, *, offset: ArrayLike | None = None
+        self,
+        prevalence: populations.Prevalence | None = None,
+        X: Any = None,
+        *,
+        offset: ArrayLike | None = None,
     ) -> Self:
         """A copy for a population that differs only in how common each class is.
 
         `prevalence` is the positive class's share, a share for each class, or `{label: share}`. Unlabelled
         rows `X` serve to estimate it if it is not given, and bring a warning if they contradict it.
         """
-        return self._with_model(self._model.with_prevalence(prevalence, X, offset=offset, n_jobs=self.n_jobs))
+        moved = populations.with_prevalence(self._model, prevalence, X, offset=offset, n_jobs=self.n_jobs)
+        return self._with_model(moved)
 
     def estimate_prevalence(self, X: Any, *, offset: ArrayLike | None = None) -> PrevalenceEstimate:
         """The prevalence among unlabelled rows, with an interval; see `shift.estimate_prevalence`."""
-        return self._model.estimate_prevalence(X, offset=offset, n_jobs=self.n_jobs)
+        return populations.estimate_prevalence(self._model, X, offset=offset, n_jobs=self.n_jobs)
 
     def recalibrate(
         self,
@@ -130,7 +148,7 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         """A copy with the simplest update that some labelled rows support; see `shift.recalibrate`."""
         rows = {"sample_weight": sample_weight, "groups": groups, "offset": offset}
         return self._with_model(
-            self._model.recalibrate(X_new, y_new, method=method, n_jobs=self.n_jobs, **rows)
+            populations.recalibrate(self._model, X_new, y_new, method=method, n_jobs=self.n_jobs, **rows)
         )
 
     def monitor(
@@ -143,8 +161,14 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         offset: ArrayLike | None = None,
     ) -> DriftReport:
         """Drift in columns, in probabilities and, given labels, in calibration; see `drift.monitor`."""
-        return self._model.monitor(
-            X_new, y_new, groups=groups, false_alarms=false_alarms, offset=offset, n_jobs=self.n_jobs
+        return populations.monitor(
+            self._model,
+            X_new,
+            y_new,
+            groups=groups,
+            false_alarms=false_alarms,
+            offset=offset,
+            n_jobs=self.n_jobs,
         )
 
     def save(self, path: PathLike) -> None:
@@ -154,6 +178,10 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
     def to_onnx(self, path: PathLike) -> None:
         """Write the whole model as an ONNX graph, which docs/onnx.md describes. Needs the `onnx` extra."""
         to_onnx(self._model, path)
+
+    def onnx_inputs(self, X: Any, offset: ArrayLike | None = None) -> dict[str, Array]:
+        """A table as the exported graph takes it, ready for onnxruntime's `InferenceSession.run`."""
+        return onnx_inputs(self._model, X, offset)
 
     @classmethod
     def from_model(cls, model: Model) -> Self:
@@ -178,8 +206,7 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the gain of all splits. A pair of columns shares its gain equally."""
-        by_column = self._model.column_gains()
-        return by_column / (by_column.sum() or 1)
+        return self._model.importances()
 
     @property
     def n_estimators_(self) -> int:
@@ -211,12 +238,6 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         other.model_ = model
         return other
 
-    def _profile(self, examples: Examples, held_out: tuple[Array, Floats] | None = None) -> None:
-        """Store what `monitor` compares with. `held_out` is some rows' numbers and out-of-fold scores."""
-        rows = Rows(examples.table, examples.labels, examples.weights, examples.groups, examples.offset)
-        model = self.model_
-        self.model_ = profile_cross_fit(model, rows, *held_out) if held_out else profile_fit(model, rows)
-
     def _history(self, estimator: str, rounds: int, curve: dict[str, Array]) -> History:
         # Threads are the affair of the machine that runs a model, and a generator is no fact about it.
         parameters = self.get_params() | {"n_jobs": None}
@@ -233,7 +254,7 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
         check_number("random_state", self.random_state, 0, 2**63, whole=True)
         return int(self.random_state)
 
-    def _check_common(self, y: Any, progress: object) -> None:
+    def _check_common(self, y: object, progress: object) -> None:
         if self.time_limit is not None:
             check_number("time_limit", self.time_limit, 0, above=True)
         if progress is not None and not callable(progress):
@@ -244,7 +265,7 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
             )
             warnings.warn(message, DataConversionWarning, stacklevel=3)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = replace(tags.input_tags, allow_nan=True, sparse=True, string=True)
         return replace(tags, input_tags=inputs)
@@ -255,4 +276,5 @@ def _storable(option: Any) -> Any:
         return dict(option.items())
     if isinstance(option, str) or not np.iterable(option):
         return option
-    return [_storable(part) for part in option]
+    parts = sorted(option, key=repr) if isinstance(option, Set) else option  # a set's order is chance
+    return [_storable(part) for part in parts]

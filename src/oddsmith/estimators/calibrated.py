@@ -10,12 +10,13 @@ from oddsmith.boosting.stopping import Progress, Watch
 from oddsmith.calibration.calibrator import warn_of_notes
 from oddsmith.calibration.fitting import METHODS
 from oddsmith.calibration.record import Calibration
-from oddsmith.errors import InputError
-from oddsmith.estimators.base import BoostedClassifier
-from oddsmith.estimators.intake import by_partition, open_shop, take_in
-from oddsmith.inputs import Floats, check_choice, check_number
+from oddsmith.estimators.base import BoostedClassifier, Seed
+from oddsmith.estimators.intake import Arguments, by_partition, open_shop, take_in
+from oddsmith.estimators.profiling import profile_cross_fit
+from oddsmith.inputs import Floats, check_choice
 from oddsmith.model.link import to_probabilities
 from oddsmith.model.model import Model
+from oddsmith.model.threshold import check_threshold
 from oddsmith.runtime.threads import Pool, thread_count
 from oddsmith.shift.prevalence import as_shares, prevalence_update
 from oddsmith.training.calibrated import fit_calibrated
@@ -41,13 +42,13 @@ class CalibratedBoostingClassifier(BoostedClassifier):
         effort: str = "balanced",
         calibration: str = "auto",
         threshold: float = 0.5,
-        class_weight: Any = None,
+        class_weight: str | dict[Any, float] | None = None,
         prevalence: ArrayLike | None = None,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         time_limit: float | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.effort = effort
         self.calibration = calibration
@@ -77,10 +78,10 @@ class CalibratedBoostingClassifier(BoostedClassifier):
         check_choice("effort", self.effort, EFFORTS)
         check_choice("calibration", self.calibration, METHODS)
         watch, seed = Watch(self.time_limit, progress), self._seed()
-        examples = take_in(X, y, sample_weight, groups, time, offset, validation, self.n_jobs)
+        examples = take_in(Arguments(X, y, sample_weight, groups, time, offset, validation), self.n_jobs)
         examples = examples.with_copies_together()
         classes = len(examples.classes)
-        self._check_threshold(classes)
+        check_threshold(self.threshold, classes)
         own = examples.held_out_shares  # those rows set the intercept
         prevalence = own if self.prevalence is None else as_shares(self.prevalence, "prevalence", classes)
         constraints = Constraints.of(examples.schema, classes, self.monotonic_cst, self.interaction_cst)
@@ -91,7 +92,7 @@ class CalibratedBoostingClassifier(BoostedClassifier):
             )
             outcome = fit_calibrated(shop, recipe, self._method, seed, watch)
         warn_of_notes(outcome.calibration, self.calibration)
-        self.model_ = Model(
+        model = Model(
             examples.schema,
             outcome.ensemble,
             examples.classes,
@@ -102,7 +103,7 @@ class CalibratedBoostingClassifier(BoostedClassifier):
             updates=() if self.prevalence is None else (prevalence_update(own, prevalence),),
             threshold=self.threshold,
         )
-        self._profile(outcome.examples, (outcome.tested, outcome.scores))
+        self.model_ = profile_cross_fit(model, outcome.examples, outcome.tested, outcome.scores)
         return self
 
     @by_partition
@@ -128,7 +129,7 @@ class CalibratedBoostingClassifier(BoostedClassifier):
     def _model(self) -> Model:
         """The threshold shapes nothing that is learnt, so a new one holds without fitting again."""
         if (model := super()._model).threshold != self.threshold:
-            self._check_threshold(len(model.classes))
+            check_threshold(self.threshold, len(model.classes))
             self.model_ = replace(model, threshold=self.threshold)
         return self.model_
 
@@ -137,8 +138,3 @@ class CalibratedBoostingClassifier(BoostedClassifier):
         """A curved map would make columns interact in the log odds that never did in the score."""
         straight = self.calibration == "auto" and self.interaction_cst is not None
         return "temperature" if straight else self.calibration
-
-    def _check_threshold(self, classes: int) -> None:
-        check_number("threshold", self.threshold, 0, 1)
-        if classes > 2 and self.threshold != 0.5:
-            raise InputError(f"threshold needs two classes, but y has {classes}; use a Policy with costs")

@@ -3,10 +3,12 @@
 import copy
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
+
+from numpy.typing import ArrayLike
 
 from oddsmith.distributed.examples import SpreadExamples
-from oddsmith.distributed.parquet import ParquetTable
+from oddsmith.distributed.parts import PartitionedTable
 from oddsmith.distributed.table import no_rows
 from oddsmith.distributed.workshop import SpreadWorkshop
 from oddsmith.errors import InputError
@@ -15,33 +17,33 @@ from oddsmith.runtime.threads import thread_count
 from oddsmith.training.examples import Material, gather, with_validation
 from oddsmith.training.workshop import Shop, Workshop
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Predicts = TypeVar("Predicts", bound=Callable[..., Any])
 
 
-def is_dask(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "npartitions")
+class Arguments(NamedTuple):
+    """Those of `fit`, as the user gave them."""
+
+    X: Any
+    y: ArrayLike
+    sample_weight: ArrayLike | None
+    groups: ArrayLike | None
+    time: ArrayLike | None
+    offset: ArrayLike | None
+    validation: tuple[Any, ...] | None
 
 
-def take_in(
-    X: Any,
-    y: Any,
-    weights: Any,
-    groups: Any,
-    time: Any,
-    offset: Any,
-    validation: Any,
-    n_jobs: int | None,
-    earlier: Model | None = None,
-) -> Material:
-    if not (is_dask(X) or isinstance(X, ParquetTable)):
-        return with_validation(gather(X, y, weights, groups, time, offset, earlier), validation)
+def take_in(given: Arguments, n_jobs: int | None, earlier: Model | None = None) -> Material:
+    X, y, sample_weight, groups, time, offset, validation = given
+    if not (_is_dask(X) or isinstance(X, PartitionedTable)):
+        return with_validation(gather(X, y, sample_weight, groups, time, offset, earlier), validation)
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None")
-    for name, given in {"offset": offset, "validation": validation, "warm_start": earlier}.items():
-        if given is not None:
+    for name, value in {"offset": offset, "validation": validation, "warm_start": earlier}.items():
+        if value is not None:
             raise InputError(f"{name} needs a table in memory; leave it out, or load the rows")
-    beside = {"y": y, "sample_weight": weights, "groups": groups, "time": time}
-    if isinstance(X, ParquetTable):
+    beside = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
+    beside = {name: vector for name, vector in beside.items() if vector is not None}
+    if isinstance(X, PartitionedTable):
         return SpreadExamples.of(*X.partitions(beside, thread_count(n_jobs)))
     from oddsmith.distributed.collections import partitions
 
@@ -49,17 +51,18 @@ def take_in(
 
 
 def open_shop(examples: Material, *arguments: Any) -> Shop:
+    """The `Shop` that suits where the rows lie."""
     if isinstance(examples, SpreadExamples):
         return SpreadWorkshop(examples, *arguments)
     return Workshop(examples, *arguments)
 
 
-def by_partition(method: Method) -> Method:
+def by_partition(method: Predicts) -> Predicts:
     """Let a method from rows to an array take a Dask collection too, and return a lazy array."""
 
     @wraps(method)
-    def lazy_on_dask(self: Any, X: Any, offset: Any = None) -> Any:
-        if not is_dask(X):
+    def lazy_on_dask(self: Any, X: Any, offset: ArrayLike | None = None) -> Any:
+        if not _is_dask(X):
             return method(self, X, offset)
         from oddsmith.distributed.collections import map_rows
 
@@ -69,4 +72,8 @@ def by_partition(method: Method) -> Method:
         empty = method(self, no_rows(self._model.schema))
         return map_rows(partial(getattr(type(self), method.__name__), alone), X, empty)
 
-    return cast(Method, lazy_on_dask)
+    return cast(Predicts, lazy_on_dask)
+
+
+def _is_dask(X: object) -> bool:
+    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "npartitions")

@@ -12,8 +12,9 @@ from oddsmith.boosting.losses import EXPONENTIAL, LOGISTIC, SOFTMAX
 from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.stopping import Progress, Watch
 from oddsmith.errors import InputError
-from oddsmith.estimators.base import BoostedClassifier
-from oddsmith.estimators.intake import by_partition, open_shop, take_in
+from oddsmith.estimators.base import BoostedClassifier, Seed
+from oddsmith.estimators.intake import Arguments, by_partition, open_shop, take_in
+from oddsmith.estimators.profiling import profile_fit
 from oddsmith.inputs import Array, Floats, check_choice, check_number
 from oddsmith.model.link import to_probabilities
 from oddsmith.model.model import Model
@@ -52,13 +53,13 @@ class GradientBoostingClassifier(BoostedClassifier):
         n_iter_no_change: int | None = None,
         validation_fraction: float = 0.1,
         tol: float = 1e-4,
-        class_weight: Any = None,
+        class_weight: str | dict[Any, float] | None = None,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         warm_start: bool = False,
         time_limit: float | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.loss = loss
         self.n_estimators = n_estimators
@@ -99,22 +100,21 @@ class GradientBoostingClassifier(BoostedClassifier):
         self._check_common(y, progress)
         self._check_options()
         watch, earlier = Watch(self.time_limit, progress), self._earlier_model(offset)
-        examples = take_in(X, y, sample_weight, groups, time, offset, validation, self.n_jobs, earlier)
+        examples = take_in(
+            Arguments(X, y, sample_weight, groups, time, offset, validation), self.n_jobs, earlier
+        )
         constraints = Constraints.of(
             examples.schema, len(examples.classes), self.monotonic_cst, self.interaction_cst
         )
         settings, factors = self._settings(examples), class_factors(self.class_weight, examples)
-        stop = (
-            EarlyStop(self.n_iter_no_change, self.tol, self.validation_fraction)
-            if self.n_iter_no_change
-            else None
-        )
+        patience = self.n_iter_no_change
+        stop = EarlyStop(patience, self.tol, self.validation_fraction) if patience else None
         with Pool(thread_count(self.n_jobs)) as pool:
             shop = open_shop(
                 examples, factors, constraints, Plan(), pool, earlier and earlier.ensemble.binning
             )
             ensemble, curve = fit_plain(shop, settings, self.n_estimators, stop, watch, earlier)
-        self.model_ = Model(
+        model = Model(
             examples.schema,
             ensemble,
             examples.classes,
@@ -123,22 +123,17 @@ class GradientBoostingClassifier(BoostedClassifier):
             against_rest=examples.outputs > 1 and settings.loss != SOFTMAX,
             needs_offset=offset is not None,
         )
-        self._profile(examples.sample())
+        self.model_ = profile_fit(model, examples.sample())
         return self
 
     @by_partition
     def decision_function(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """The scores: log odds (logits, among more classes), or half of them for the exponential loss."""
-        model = self._model
-        return (model.decision_function if model.updates else model.scores)(
-            X, offset, self.n_jobs
-        ) * self._score_unit
+        return self._as_reported(self._model.scores(X, offset, self.n_jobs))
 
     def staged_decision_function(self, X: Any, offset: ArrayLike | None = None) -> Iterator[Floats]:
         """`decision_function` after each round."""
-        model, stages = self._model, self._model.staged_scores(X, offset)
-        stages = map(model.calibrate, stages) if model.updates else stages
-        return (scores * self._score_unit for scores in stages)
+        return map(self._as_reported, self._model.staged_scores(X, offset))
 
     def staged_predict_proba(self, X: Any, offset: ArrayLike | None = None) -> Iterator[Floats]:
         return (
@@ -153,9 +148,11 @@ class GradientBoostingClassifier(BoostedClassifier):
         """The mean loss on the training rows after each round."""
         return self._model.history.curve["training_loss"]
 
-    @property
-    def _score_unit(self) -> float:
-        return 0.5 if self._model.history.parameters.get("loss") == "exponential" else 1.0
+    def _as_reported(self, scores: Floats) -> Floats:
+        """Scores against the rest stay as they are, unless an update has made logits of them."""
+        model = self._model
+        unit = 0.5 if model.history.parameters.get("loss") == "exponential" else 1.0
+        return (model.calibrate(scores) if model.updates else scores) * unit
 
     def _check_options(self) -> None:
         check_choice("loss", self.loss, ("log_loss", "deviance", "exponential"))
@@ -217,7 +214,7 @@ class GradientBoostingClassifier(BoostedClassifier):
         return earlier
 
 
-def _count(name: str, value: Any, whole: int) -> int:
+def _count(name: str, value: float, whole: int) -> int:
     """An option that is a count if it is an integer, and otherwise a share of `whole`."""
     if isinstance(value, Integral):
         check_number(name, value, 1, 2**31, whole=True)

@@ -10,23 +10,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from oddsmith import odds
-from oddsmith.calibration.calibrator import (
-    Calibrator,
-    SavedCalibrator,
-    check_columns,
-    read_scores,
-    warn_of_notes,
-)
+from oddsmith.calibration.calibrator import Calibrator, SavedCalibrator, warn_of_notes
 from oddsmith.calibration.fitting import check_method, fit_map
+from oddsmith.calibration.reading import check_columns, read_scores
 from oddsmith.calibration.record import Calibration
 from oddsmith.errors import InputError, warn
 from oddsmith.inputs import Array, Floats, check_number, encode_labels
+from oddsmith.model.threshold import check_threshold, class_numbers
 from oddsmith.splits import Fold, make_folds
 from oddsmith.training.foreign import Rows, checked_rows, fit_clone, part, takes_weights, with_copies_grouped
 
@@ -114,9 +109,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self.calibrator_.decision_function(scores)
 
     def predict(self, X: Any) -> Array:
-        p = self.predict_proba(X)
-        chosen = odds.classify(p[:, 1], self.threshold) if p.shape[1] == 2 else p.argmax(axis=1)
-        return self.classes_[chosen.astype(np.intp)]
+        chosen = class_numbers(self.predict_proba(X), self.threshold)
+        return self.classes_[chosen]
 
     @available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), "predict_proba"))
     def uncalibrated_proba(self, X: Any) -> Floats:
@@ -137,7 +131,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def feature_names_in_(self) -> Array:
         return self.estimator_.feature_names_in_
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), input_tags=get_tags(self.estimator).input_tags)
 
     def _check_options(self) -> None:
@@ -155,10 +149,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
 
     def _check_classes(self, classes: Array, kind: str) -> None:
+        check_threshold(self.threshold, len(classes))
         if len(classes) == 2:
             return
-        if self.threshold != 0.5:
-            raise InputError(f"threshold is for two classes, but y has {len(classes)}; use a Policy instead")
         options = (
             getattr(self.estimator, "estimator", self.estimator).get_params() | self.estimator.get_params()
         )

@@ -1,12 +1,12 @@
 """The whole graph: columns, features, scores, probabilities, label."""
 
 import json
+from importlib.metadata import version
 
 import numpy as np
 from google.protobuf.message import EncodeError
 from onnx import ModelProto, ValueInfoProto, checker, helper
 
-import oddsmith
 from oddsmith import odds
 from oddsmith.errors import InputError, listed
 from oddsmith.export.branches import Branches
@@ -50,7 +50,7 @@ def _assemble(model: Model, labels: Array) -> ModelProto:
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="oddsmith",
-        producer_version=oddsmith.__version__,
+        producer_version=version("oddsmith"),
     )
     helper.set_model_props(whole, {"classes": json.dumps(labels.tolist())})
     return whole

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, Floats
+from oddsmith.model.cells import DAY
 from oddsmith.model.model import Model
 from oddsmith.table.columns import Numbers, RawColumn, as_dates, as_numbers
 from oddsmith.table.frame import as_frame
@@ -81,11 +83,11 @@ def in_two_parts(column: Column) -> bool:
 def origin_and_unit(column: Column) -> tuple[Floats, Floats]:
     """The trees see (parts − origin) · unit, added up."""
     if column.kind == DATE:
-        return np.array([column.origin, 0.0]), np.array([86_400e9, 1.0])
+        return np.array([column.origin, 0.0]), np.array([DAY, 1.0])
     return np.array(divmod(column.origin, _HALF), float), np.array([_HALF, 1.0])
 
 
-def feed(model: Model, X: Any, offset: Any) -> dict[str, Array]:
+def onnx_inputs(model: Model, X: Any, offset: ArrayLike | None) -> dict[str, Array]:
     interface, frame, schema = Interface.of(model), as_frame(X), model.schema
     table = schema.read(frame)
     arrays = [table.column(position) for position in range(len(schema.columns))]

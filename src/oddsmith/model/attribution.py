@@ -17,7 +17,7 @@ from oddsmith.trees.forest import FEATURE
 _STEPS_A_CHUNK = 20_000_000  # rows times leaves: about 50 ms, so that Ctrl-C is noticed
 _STEPS_A_THREAD = 1_000_000
 
-Map = Callable[[Floats], Floats]
+Calibrate = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,12 @@ class Attributor:
         return effects
 
 
-def through(calibrate: Map, base: Floats, effects: Floats) -> Floats:
+def through(calibrate: Calibrate, base: Floats, effects: Floats) -> Floats:
     """Effects on scores as effects on `calibrate(scores)`. A linear map just multiplies them."""
     return (_through_one_score if base.ndim == 1 else _through_logits)(calibrate, base, effects)
 
 
-def _through_one_score(calibrate: Map, base: Floats, effects: Floats) -> Floats:
+def _through_one_score(calibrate: Calibrate, base: Floats, effects: Floats) -> Floats:
     """The raising columns together, and the lowering ones, get their Shapley values in a game of two.
 
     Each side then shares in proportion (Shrikumar et al., 2017). Scaling all by the map's mean slope would
@@ -89,7 +89,7 @@ def _through_one_score(calibrate: Map, base: Floats, effects: Floats) -> Floats:
     return effects * np.where(effects > 0, rise[:, None], fall[:, None])
 
 
-def _through_logits(calibrate: Map, base: Floats, effects: Floats) -> Floats:
+def _through_logits(calibrate: Calibrate, base: Floats, effects: Floats) -> Floats:
     """Each column gets the mean of coming first and coming last, and what is left goes by their sizes."""
     scores, moved = base + effects.sum(axis=1), np.empty_like(effects)
     change = calibrate(scores) - calibrate(base)

@@ -7,23 +7,20 @@ import numpy as np
 from oddsmith.inputs import Array
 from oddsmith.table.schema import CATEGORY, DATE, Column, Schema, Table
 
-NEW_CATEGORY = "(new)"
+DAY = 86_400e9  # a table counts time in nanoseconds
+_NEW_CATEGORY = "(new)"
 
 
 def as_given(column: Column, value: Any) -> Any:
     """One value of a `Table` as a number, a date or a category. None is missing."""
     if column.kind == CATEGORY:
-        return (
-            None
-            if value < 0
-            else column.categories[value]
-            if value < len(column.categories)
-            else NEW_CATEGORY
-        )
+        if value < 0:
+            return None
+        return column.categories[value] if value < len(column.categories) else _NEW_CATEGORY
     if value != value:
         return None
     if column.kind == DATE:
-        days, rest = divmod(float(value), 86_400e9)
+        days, rest = divmod(float(value), DAY)
         day = np.datetime64(column.origin + int(days), "D")
         return day + np.timedelta64(round(rest / 1000), "us") if rest else day
     return column.origin + round(value) if column.origin and np.isfinite(value) else float(value)
@@ -37,10 +34,6 @@ def in_words(value: Any) -> str:
     return "missing" if value is None else str(value)
 
 
-def read_cells(table: Table, rows: Array, position: int) -> Array:
-    return table.take(rows).column(position) if table.sparse else table.column(position)[rows]
-
-
 def name_cells(schema: Schema, table: Table, positions: Array) -> Array:
     """For one column of each row, text like "age = 71"; none where the position is negative."""
     texts, order = np.full(len(positions), "", dtype=object), np.argsort(positions, kind="stable")
@@ -48,7 +41,8 @@ def name_cells(schema: Schema, table: Table, positions: Array) -> Array:
     for position, rows in zip(found.tolist(), np.split(order, starts)[1:], strict=True):
         if position >= 0:
             column = schema.columns[position]
-            values, which = np.unique(read_cells(table, rows, position), return_inverse=True)
+            cells = table.take(rows).column(position) if table.sparse else table.column(position)[rows]
+            values, which = np.unique(cells, return_inverse=True)
             words = [f"{column.name} = {in_words(as_given(column, value))}" for value in values.tolist()]
             texts[rows] = np.array(words, dtype=object)[which]
     return texts

@@ -1,8 +1,7 @@
 """Rows to actions, each with the reasons for it."""
 
-from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,44 +10,47 @@ from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.model.explanation import explain_table
+from oddsmith.model.model import Model
 from oddsmith.results import ResultTable
 from oddsmith.table.schema import Table
-
-if TYPE_CHECKING:
-    from oddsmith.model.model import Model
 
 _EFFECTS_AT_ONCE = 1 << 21
 
 
-def with_policy(model: "Model", policy: Policy | None) -> "Model":
+def with_policy(model: Model, policy: Policy | None) -> Model:
     if policy is not None and _checked(policy, len(model.classes)).rows is not None:
         raise InputError("this policy has costs for particular rows; pass it to decide, with those rows")
     return replace(model, policy=policy)
 
 
 def decide(
-    model: "Model",
+    model: Model,
     X: Any,
     policy: Policy | None = None,
     reasons: int = 3,
     *,
     offset: ArrayLike | None = None,
     n_jobs: int | None = None,
-    unseen: Counter[str] | None = None,
 ) -> ResultTable:
     check_number("reasons", reasons, 0, whole=True)
     policy = _own_policy(model) if policy is None else _checked(policy, len(model.classes))
     table = model.read(X)
-    p = model.predict_proba(table, offset, n_jobs, unseen)
-    likeliest = {"likeliest": model.classify(p), "probability": p.max(axis=1)}
-    columns = ({"probability": p[:, 1]} if len(model.classes) == 2 else likeliest) | policy.table(p).columns
+    p = model.predict_proba(table, offset, n_jobs)
+    columns = _probability_columns(model, p) | policy.table(p).columns
     if reasons:
-        toward = directions(policy, columns["action"])
+        toward = _directions(policy, columns["action"])
         columns |= _reasons(model, table, model.read_offset(offset, table.rows), reasons, toward, n_jobs)
     return ResultTable(columns)
 
 
-def directions(policy: Policy, actions: Array) -> Array:
+def _probability_columns(model: Model, p: Floats) -> dict[str, Array]:
+    """The positive class's probability; among more classes, the likeliest and its probability."""
+    if len(model.classes) == 2:
+        return {"probability": p[:, 1]}
+    return {"likeliest": model.classify(p), "probability": p.max(axis=1)}
+
+
+def _directions(policy: Policy, actions: Array) -> Array:
     """1 where a row's action is the one for the highest probabilities, −1 for the lowest, and 0 between.
 
     Among more than two classes it is always 1, toward the likeliest class.
@@ -60,7 +62,7 @@ def directions(policy: Policy, actions: Array) -> Array:
     return (own == slopes.min(axis=0)).astype(int) - (own == slopes.max(axis=0))
 
 
-def _checked(policy: Any, classes: int) -> Policy:
+def _checked(policy: object, classes: int) -> Policy:
     if not isinstance(policy, Policy):
         raise InputError(f"policy must be a Policy, as in Policy(false_negative=9); got {policy!r}")
     if policy.classes != classes:
@@ -71,7 +73,7 @@ def _checked(policy: Any, classes: int) -> Policy:
     return policy
 
 
-def _own_policy(model: "Model") -> Policy:
+def _own_policy(model: Model) -> Policy:
     """The saved one, or else the costs under which `decide` agrees with `predict`."""
     if model.policy is not None:
         return model.policy
@@ -82,7 +84,7 @@ def _own_policy(model: "Model") -> Policy:
 
 
 def _reasons(
-    model: "Model", table: Table, offsets: Floats | None, count: int, toward: Array, n_jobs: int | None
+    model: Model, table: Table, offsets: Floats | None, count: int, toward: Array, n_jobs: int | None
 ) -> dict[str, Array]:
     """Explain a block of rows at a time, and keep only the reasons."""
     size, parts = 1 + _EFFECTS_AT_ONCE // (1 + len(model.attributor.used) * len(model.ensemble.start)), []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -83,15 +83,16 @@ class Ensemble:
         steps = table.rows * (len(self.forest.values) + 256 * len(self.binning.sources))
         threads = min(thread_count(n_jobs), steps // _STEPS_A_THREAD) if steps > 2 * _STEPS_A_THREAD else 1
         size = self._chunk_rows(table, threads)
+        none = np.zeros(len(self.binning.sources), int)
 
-        def run(start: int) -> Any:
+        def run(start: int) -> Array:
             part = table.take(slice(start, start + size))
             codes, unknown = self.code(part)
             finish(slice(start, start + part.rows), self.score_codes(codes, part.rows, unknown))
-            return np.count_nonzero(codes[:, : part.rows] == UNKNOWN, axis=1) if unknown else 0
+            return np.count_nonzero(codes[:, : part.rows] == UNKNOWN, axis=1) if unknown else none
 
         with Pool(threads) as pool:
-            return sum(pool.map(run, range(0, table.rows, size)), np.zeros(len(self.binning.sources), int))
+            return sum(pool.map(run, range(0, table.rows, size)), none)
 
     def chunks(self, table: Table) -> Iterator[tuple[slice, Array, bool]]:
         """A table's rows, their codes, and whether any of those is unknown."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +12,9 @@ from oddsmith.errors import InputError
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.model.attribution import through
 from oddsmith.model.cells import as_given, in_words, name_cells
+from oddsmith.model.model import Model
 from oddsmith.results import ResultTable
 from oddsmith.table.schema import Schema, Table
-
-if TYPE_CHECKING:
-    from oddsmith.model.model import Model
 
 _NEGLIGIBLE = 1e-12  # what rounding leaves of an effect of zero
 
@@ -132,7 +130,7 @@ class Explanation:
 
 
 def explain(
-    model: "Model",
+    model: Model,
     X: Any,
     *,
     calibrated: bool = True,
@@ -145,13 +143,13 @@ def explain(
 
 
 def explain_table(
-    model: "Model", table: Table, offsets: Floats | None, calibrated: bool, n_jobs: int | None
+    model: Model, table: Table, offsets: Floats | None, calibrated: bool, n_jobs: int | None
 ) -> Explanation:
     attributor = model.attributor
     effects = attributor.effects(table, n_jobs)
     base = attributor.expected + (np.zeros((table.rows, 1)) if offsets is None else offsets.T)
     if len(model.classes) == 2:
         base, effects = base[:, 0], effects[:, :, 0]
-    if calibrated and (model.calibration or model.updates or model.against_rest):
+    if calibrated and not model.scores_are_log_odds:
         base, effects = model.calibrate(base), through(model.calibrate, base, effects)
     return Explanation(base, effects, attributor.used, model.classes, model.schema, table)

@@ -6,23 +6,20 @@ Trees tell numbers apart only at their cuts, so one value from just across each 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith.bins.numbers import NumberBins
 from oddsmith.drift.columns import NumberProfile
 from oddsmith.inputs import Array, Floats
-from oddsmith.model.cells import as_given
+from oddsmith.model.cells import DAY, as_given
+from oddsmith.model.model import Model
 from oddsmith.table.schema import CATEGORY, DATE, Table
 from oddsmith.trees.forest import FEATURE, LOW, SPAN
 
-if TYPE_CHECKING:
-    from oddsmith.model.model import Model
-
 _CELLS_AT_ONCE = 1 << 21
 _RINGS = (-1, 0.03, 0.1, 0.3, np.inf)  # near changes are tried first, and rule out the farther ones
-_DAY = 86_400e9
 
 
 class Flips(NamedTuple):
@@ -36,7 +33,7 @@ class Flips(NamedTuple):
 
 
 def find_flips(
-    model: "Model",
+    model: Model,
     table: Table,
     positions: list[int],
     scores: Floats,
@@ -89,7 +86,7 @@ class _Moves:
                 yield rows[row], values[row, which], sizes[row, which]
 
 
-def _moves(model: "Model", table: Table, position: int) -> _Moves:
+def _moves(model: Model, table: Table, position: int) -> _Moves:
     column, own, binning = model.schema.columns[position], table.column(position), model.ensemble.binning
     if column.kind == CATEGORY:
         ids = np.arange(len(column.categories), dtype=np.int32)
@@ -98,7 +95,7 @@ def _moves(model: "Model", table: Table, position: int) -> _Moves:
     edges = binning.numbers.edges_of(feature)
     edges, cuts = edges[np.isfinite(edges)], _cuts(model, binning.numbers, feature, feature)
     lines = list(_contrast_cuts(model, table, position))
-    unit, inner = _DAY if column.kind == DATE else 1.0, edges[1:-1] if len(edges) > 2 else edges
+    unit, inner = DAY if column.kind == DATE else 1.0, edges[1:-1] if len(edges) > 2 else edges
     whole = not (own[np.isfinite(own)] % unit).any() and not (inner % (unit / 2)).any()
 
     def options(rows: Array) -> Floats:
@@ -112,7 +109,7 @@ def _moves(model: "Model", table: Table, position: int) -> _Moves:
     return _Moves(position, own, options, _spread(model, column.name, edges))
 
 
-def _spread(model: "Model", name: str, edges: Floats) -> float | None:
+def _spread(model: Model, name: str, edges: Floats) -> float | None:
     """The range of the middle 96% of the training rows; for a column without a profile, that of its cuts."""
     profile = model.reference.columns.columns.get(name) if model.reference else None
     if isinstance(profile, NumberProfile) and len(profile.edges) > 1:
@@ -120,14 +117,14 @@ def _spread(model: "Model", name: str, edges: Floats) -> float | None:
     return float(np.ptp(edges)) if len(edges) > 1 else None
 
 
-def _cuts(model: "Model", bins: NumberBins, number: int, feature: int) -> Floats:
+def _cuts(model: Model, bins: NumberBins, number: int, feature: int) -> Floats:
     """Those of a feature's edges at which some tree splits. It is `number` among `bins`."""
     splits, edges = model.ensemble.forest.splits, bins.edges_of(number)
     low, span = splits[splits[:, FEATURE] == feature][:, [LOW, SPAN]].T
     return edges[np.intersect1d([low - 2, low + span - 1], np.flatnonzero(np.isfinite(edges)))]
 
 
-def _contrast_cuts(model: "Model", table: Table, position: int) -> Iterator[tuple[Floats, Floats]]:
+def _contrast_cuts(model: Model, table: Table, position: int) -> Iterator[tuple[Floats, Floats]]:
     """A cut of first − factor · second lies, on either column, at a part by cut plus a part by row."""
     binning = model.ensemble.binning
     contrasts, first_feature = binning.contrasts, len(binning.sources) - len(binning.contrasts.pairs)
@@ -137,7 +134,7 @@ def _contrast_cuts(model: "Model", table: Table, position: int) -> Iterator[tupl
         yield (-cuts / factor, other / factor) if side else (cuts, other * factor)
 
 
-def _across(start: Floats, cuts: Floats, unit: float | None, dtype: Any) -> Floats:
+def _across(start: Floats, cuts: Floats, unit: float | None, dtype: np.dtype) -> Floats:
     """The nearest value beyond each cut: in whole units, or else as the column's type can hold it."""
     if unit:
         return (np.floor(cuts / unit) + (start <= cuts)) * unit

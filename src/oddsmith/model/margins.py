@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
+from oddsmith.calibration.calibrator import Calibrator
+from oddsmith.calibration.fitting import fit_map
 from oddsmith.calibration.inverse import invert
 from oddsmith.calibration.maps import Affine
 from oddsmith.calibration.record import Calibration
@@ -16,11 +18,11 @@ from oddsmith.errors import InputError, suggest
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.model.flips import Flips, find_flips
 from oddsmith.model.link import to_probabilities
+from oddsmith.model.model import Model
 from oddsmith.results import ResultTable
 from oddsmith.table.schema import Table
 
-if TYPE_CHECKING:
-    from oddsmith.model.model import Model
+Calibrators = str | Sequence[str] | Mapping[str, Calibrator]
 
 OWN = "model"
 _USUAL_METHODS = ("none", "platt", "beta", "isotonic")
@@ -47,11 +49,11 @@ class AlarmMargin:
 
 
 def alarm_margin(
-    model: "Model",
+    model: Model,
     X: Any,
     level: float | None = None,
     *,
-    calibrators: Any = None,
+    calibrators: Calibrators | None = None,
     columns: Sequence[str] | None = None,
     offset: ArrayLike | None = None,
     n_jobs: int | None = None,
@@ -83,23 +85,21 @@ def alarm_margin(
     return AlarmMargin(level, _summary(level, cutoffs, tables), tables)
 
 
-def _own_level(model: "Model") -> float:
+def _own_level(model: Model) -> float:
     return model.threshold if model.policy is None else model.policy.threshold
 
 
-def _positions(model: "Model", columns: Sequence[str] | None) -> list[int]:
+def _positions(model: Model, columns: Sequence[str] | None) -> list[int]:
     """The columns that may change, those likeliest to flip a row first."""
-    names, gains = model.schema.names, model.column_gains()
+    names, importances = model.schema.names, model.importances()
     allowed = set(names if columns is None else [columns] if isinstance(columns, str) else columns)
     if unknown := sorted(allowed.difference(names), key=str):
         raise InputError(f"columns names {unknown[0]!r}, which the model lacks; {suggest(unknown[0], names)}")
     used = model.attributor.used
-    return [k for k in used[np.argsort(-gains[used], kind="stable")].tolist() if names[k] in allowed]
+    return [k for k in used[np.argsort(-importances[used], kind="stable")].tolist() if names[k] in allowed]
 
 
-def _calibrations(model: "Model", wanted: Any) -> dict[str, Calibration | None]:
-    from oddsmith.calibration.fitting import fit_map  # it brings SciPy
-
+def _calibrations(model: Model, wanted: Calibrators | None) -> dict[str, Calibration | None]:
     tally = model.reference.tally if model.reference else None
     if isinstance(wanted, Mapping):
         others = {name: getattr(each, "calibration_", None) for name, each in wanted.items()}
@@ -124,11 +124,11 @@ def _calibrations(model: "Model", wanted: Any) -> dict[str, Calibration | None]:
     return {OWN: model.calibration, **others}
 
 
-def _probability(model: "Model", scores: Floats) -> Floats:
+def _probability(model: Model, scores: Floats) -> Floats:
     return to_probabilities(model.calibrate(scores))[:, 1]
 
 
-def _cutoff(model: "Model", level: float) -> float:
+def _cutoff(model: Model, level: float) -> float:
     """The least score that raises the alarm; NaN if a higher score can mean a lower probability."""
     calibration = model.calibration or Calibration(Affine(), "log_odds", "none")
     if calibration.map.direction != 1 or any(update.slope <= 0 for update in model.updates):
@@ -138,7 +138,7 @@ def _cutoff(model: "Model", level: float) -> float:
     return float(invert(calibration, np.array(level)))
 
 
-def _rows(model: "Model", scores: Floats, level: float, cutoff: float, flips: Flips) -> ResultTable:
+def _rows(model: Model, scores: Floats, level: float, cutoff: float, flips: Flips) -> ResultTable:
     p, found = _probability(model, scores), np.isfinite(flips.size)
     columns = {
         "probability": p,
@@ -157,7 +157,7 @@ def _rows(model: "Model", scores: Floats, level: float, cutoff: float, flips: Fl
 
 
 def _summary(level: float, cutoffs: dict[str, float], tables: dict[str, ResultTable]) -> ResultTable:
-    columns: dict[str, Any] = {
+    columns: dict[str, ArrayLike] = {
         "calibrator": list(cutoffs),
         "cutoff": list(cutoffs.values()),
         "alarms": [rows["alarm"].sum() for rows in tables.values()],

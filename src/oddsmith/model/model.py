@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith import odds, storage
+from oddsmith import storage
 from oddsmith.calibration.record import Calibration
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError, warn
 from oddsmith.inputs import Array, Floats, as_finite
-from oddsmith.model import deciding, explanation, margins, populations, tracing
 from oddsmith.model.attribution import Attributor
 from oddsmith.model.ensemble import FEW_ROWS, Ensemble
 from oddsmith.model.link import logits_against_rest, to_probabilities
 from oddsmith.model.reference import Reference
+from oddsmith.model.threshold import class_numbers
 from oddsmith.model.units import UnitScreen
 from oddsmith.shift.update import Update
 from oddsmith.storage import PathLike, require, stored
@@ -98,7 +98,7 @@ class Model:
         unseen: Counter[str] | None = None,
     ) -> Floats:
         """(rows, classes) probabilities. Given `unseen`, new values are counted there, not warned of."""
-        if offset is None and self._quick and (answer := self._quick.predict(X)) is not None:
+        if offset is None and self._quick and (answer := self._quick(X)) is not None:
             return answer
         table = self.read(X)
         result = np.empty((table.rows, len(self.classes)))
@@ -142,26 +142,21 @@ class Model:
     def calibrate(self, scores: Floats) -> Floats:
         """Scores to the final log odds, or logits."""
         log_odds = logits_against_rest(scores) if self.against_rest else scores
-        for step in ([self.calibration] if self.calibration else []) + list(self.updates):
+        for step in self.steps:
             log_odds = step.apply(log_odds)
         return log_odds
 
     def classify(self, probabilities: Floats) -> Array:
-        """The positive class where p ≥ threshold; among more classes, the likeliest."""
-        if len(self.classes) > 2:
-            return self.classes[probabilities.argmax(axis=1)]
-        return self.classes[odds.classify(probabilities[:, 1], self.threshold).astype(np.intp)]
+        return self.classes[class_numbers(probabilities, self.threshold)]
 
-    # Each takes the model as its first argument. The estimators' methods of these names describe them.
-    explain = explanation.explain
-    trace = tracing.trace
-    decide = deciding.decide
-    with_policy = deciding.with_policy
-    alarm_margin = margins.alarm_margin
-    with_prevalence = populations.with_prevalence
-    estimate_prevalence = populations.estimate_prevalence
-    recalibrate = populations.recalibrate
-    monitor = populations.monitor
+    @property
+    def steps(self) -> tuple[Calibration | Update, ...]:
+        return (self.calibration, *self.updates) if self.calibration else self.updates
+
+    @property
+    def scores_are_log_odds(self) -> bool:
+        """Whether `calibrate` changes nothing."""
+        return not (self.steps or self.against_rest)
 
     @property
     def assumption(self) -> str:
@@ -172,17 +167,15 @@ class Model:
     def attributor(self) -> Attributor:
         return Attributor.of(self.ensemble)
 
-    def column_gains(self) -> Floats:
-        """The gain of each column's splits. A pair of columns shares its gain equally."""
+    def importances(self) -> Floats:
+        """Each column's share of the gain of all splits. A pair of columns shares its gain equally."""
         forest, sources = self.ensemble.forest, self.ensemble.binning.sources
-        by_feature, by_column = (
-            np.bincount(forest.splits[:, FEATURE], forest.gains),
-            np.zeros(len(self.schema.columns)),
-        )
+        by_feature = np.bincount(forest.splits[:, FEATURE], forest.gains)
+        by_column = np.zeros(len(self.schema.columns))
         for feature in np.flatnonzero(by_feature).tolist():
             for position in sources[feature]:
                 by_column[position] += by_feature[feature] / len(sources[feature])
-        return by_column
+        return by_column / (by_column.sum() or 1)
 
     def read(self, X: Any) -> Table:
         return X if isinstance(X, Table) else self.schema.read(as_frame(X))
@@ -214,15 +207,14 @@ class Model:
             unseen.update(found)
 
     @cached_property
-    def _quick(self) -> Any:
-        binning = self.ensemble.binning
-        if self.calibration or self.updates or self.against_rest or self.needs_offset:
+    def _quick(self) -> Callable[[Any], Floats | None] | None:
+        if not self.scores_are_log_odds or self.needs_offset:
             return None
-        if not self.schema.plain or len(binning.contrasts.pairs):
+        if not self.schema.plain or len(self.ensemble.binning.contrasts.pairs):
             return None
         from oddsmith.model.quick import QuickPredictor  # it compiles on import
 
-        return QuickPredictor(self.ensemble)
+        return QuickPredictor(self.ensemble).predict
 
     @cached_property
     def _units(self) -> UnitScreen | None:
@@ -231,12 +223,8 @@ class Model:
     def _count_unseen(self, table: Table, unknown_codes: Array) -> Counter[str]:
         binning, columns = self.ensemble.binning, self.schema.columns
         numeric = binning.numbers.columns
-        found = Counter(
-            {
-                columns[numeric[k]].name: int(unknown_codes[k])
-                for k in unknown_codes[: len(numeric)].nonzero()[0]
-            }
-        )
+        met = np.flatnonzero(unknown_codes[: len(numeric)])
+        found = Counter({columns[numeric[k]].name: int(unknown_codes[k]) for k in met})
         for position, *paired in (encoding.columns for encoding in binning.encodings):
             if not paired:
                 column, ids = columns[position], table.column(position)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,30 +11,30 @@ from oddsmith import drift, shift
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Floats, as_vector, as_weights, encode_labels
 from oddsmith.model.link import to_probabilities
+from oddsmith.model.model import Model
 from oddsmith.model.reference import drift_columns, labelled_rows
 from oddsmith.shift.prevalence import as_shares
 from oddsmith.shift.refitting import Method
 from oddsmith.splits import group_codes
 from oddsmith.table.schema import Table
 
-if TYPE_CHECKING:
-    from oddsmith.model.model import Model
+Prevalence = ArrayLike | Mapping[Any, float]
 
 
 def estimate_prevalence(
-    model: "Model", X: Any, *, offset: ArrayLike | None = None, n_jobs: int | None = None
+    model: Model, X: Any, *, offset: ArrayLike | None = None, n_jobs: int | None = None
 ) -> shift.PrevalenceEstimate:
     return _estimate(model, model.predict_proba(_some_rows(model, X), offset, n_jobs))
 
 
 def with_prevalence(
-    model: "Model",
-    prevalence: Any = None,
+    model: Model,
+    prevalence: Prevalence | None = None,
     X: Any = None,
     *,
     offset: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> "Model":
+) -> Model:
     p = None if X is None else model.predict_proba(_some_rows(model, X), offset, n_jobs)
     if prevalence is not None:
         shares = _by_class(model, prevalence)
@@ -50,7 +50,7 @@ def with_prevalence(
 
 
 def recalibrate(
-    model: "Model",
+    model: Model,
     X_new: Any,
     y_new: ArrayLike,
     *,
@@ -59,7 +59,7 @@ def recalibrate(
     groups: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> "Model":
+) -> Model:
     """The labelled rows also become the population that later prevalences and scores are held against."""
     log_odds = model.decision_function(_some_rows(model, X_new), offset, n_jobs)
     rows, weights = len(log_odds), as_weights(sample_weight, len(log_odds))
@@ -76,7 +76,7 @@ def recalibrate(
 
 
 def monitor(
-    model: "Model",
+    model: Model,
     X_new: Any,
     y_new: ArrayLike | None = None,
     *,
@@ -106,28 +106,28 @@ def monitor(
     )
 
 
-def _nearest(model: "Model", p: Floats, factors: Floats) -> drift.ScoreProfile | None:
+def _nearest(model: Model, p: Floats, factors: Floats) -> drift.ScoreProfile | None:
     return None if model.reference is None else model.reference.nearest(p, factors)
 
 
-def _estimate(model: "Model", p: Floats) -> shift.PrevalenceEstimate:
+def _estimate(model: Model, p: Floats) -> shift.PrevalenceEstimate:
     unchecked = shift.estimate_prevalence(p, model.prevalence)
     spread = _nearest(model, p, _inside(unchecked, p) / model.prevalence)
     return unchecked if spread is None else shift.estimate_prevalence(p, model.prevalence, reference=spread)
 
 
-def _some_rows(model: "Model", X: Any) -> Table:
+def _some_rows(model: Model, X: Any) -> Table:
     if not (table := model.read(X)).rows:
         raise InputError("X has no rows; give some from the new population")
     return table
 
 
-def _by_class(model: "Model", prevalence: Any) -> Floats:
+def _by_class(model: Model, prevalence: Prevalence) -> Floats:
     labels = model.classes.tolist()
     if isinstance(prevalence, Mapping):
         if prevalence.keys() != set(labels):
             raise InputError(f"prevalence names {listed(prevalence)}, but the classes are {listed(labels)}")
-        prevalence = [prevalence[label] for label in labels]
+        return as_shares([prevalence[label] for label in labels], "prevalence", len(labels))
     return as_shares(prevalence, "prevalence", len(labels))
 
 

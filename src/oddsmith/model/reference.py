@@ -1,11 +1,11 @@
 """What a model remembers of the rows behind it, in order to judge new ones. It holds counts, and no rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from oddsmith.drift.columns import TableProfile
+from oddsmith.drift.columns import Columns, TableProfile
 from oddsmith.drift.histograms import Histogram, compare
 from oddsmith.drift.scores import ScoreProfile
 from oddsmith.inputs import Array, Floats, as_class_probabilities
@@ -19,7 +19,7 @@ _MOST_TALLIED = 1_000_000
 
 @stored("tally")
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ScoreTally:
     """The held-out rows of each of two classes, by rounded score: enough to fit any other calibrator."""
 
     scores: Floats
@@ -56,11 +56,13 @@ class Reference:
 
     columns: TableProfile
     spreads: tuple[ScoreProfile, ...] = ()
-    tally: Tally | None = None
+    tally: ScoreTally | None = None
     labelled: Floats | None = None
 
     def __post_init__(self) -> None:
-        require(isinstance(self.columns, TableProfile) and isinstance(self.tally, Tally | None), "profiles")
+        require(
+            isinstance(self.columns, TableProfile) and isinstance(self.tally, ScoreTally | None), "profiles"
+        )
         require(all(isinstance(spread, ScoreProfile) for spread in self.spreads), "profiles of scores")
 
     def check_against(self, schema: Schema, classes: int) -> None:
@@ -114,7 +116,7 @@ def labelled_rows(labels: Array, weights: Floats | None, groups: Array | None, p
     return sizes * (apart / together if together > apart else 1)
 
 
-def drift_columns(schema: Schema, table: Table, positions: list[int]) -> dict[str, Any]:
+def drift_columns(schema: Schema, table: Table, positions: list[int]) -> Columns:
     """Some of a table's columns, in the form that `oddsmith.drift` takes."""
     if table.matrix is None:
         arrays = [table.arrays[position] for position in positions]

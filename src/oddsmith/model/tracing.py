@@ -1,7 +1,7 @@
 """One row's way from the start score to its probability."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,31 +12,28 @@ from oddsmith.errors import InputError, listed, suggest
 from oddsmith.inputs import Floats, check_number
 from oddsmith.model.ensemble import Ensemble
 from oddsmith.model.link import logits_against_rest
+from oddsmith.model.model import Model
 from oddsmith.results import ResultTable
 from oddsmith.table.schema import Table
 from oddsmith.trees.forest import WIDTH
 
-if TYPE_CHECKING:
-    from oddsmith.model.model import Model
-
 
 def trace(
-    model: "Model", X: Any, *, stages: int | None = 30, label: Any = None, offset: ArrayLike | None = None
+    model: Model, X: Any, *, stages: int | None = 30, label: Any = None, offset: ArrayLike | None = None
 ) -> ResultTable:
     table = model.read(X)
     if table.rows != 1:
         raise InputError(f"trace follows one row, but X has {table.rows:,}; pass X[:1], or use explain")
     model.scores(table, offset)  # for its warnings
     offsets = model.read_offset(offset, 1)
-    steps = {"start": model.ensemble.start} | ({} if offsets is None else {"offset": offsets[:, 0]})
-    steps |= _increments(model.ensemble, table, stages)
-    names, scores = list(steps), np.cumsum(list(steps.values()), axis=0)
+    added = {"start": model.ensemble.start} | ({} if offsets is None else {"offset": offsets[:, 0]})
+    added |= _increments(model.ensemble, table, stages)
+    names, scores = list(added), np.cumsum(list(added.values()), axis=0)
     path = scores[:, 0] if len(model.classes) == 2 else scores
     path = logits_against_rest(path) if model.against_rest else path
-    for name, step in [("calibration", model.calibration), *(("update", update) for update in model.updates)]:
-        if step is not None:
-            names.append(f"{name}: {step.method}")
-            path = np.concatenate([path, step.apply(path[-1:])])
+    for step in model.steps:
+        names.append(f"{'calibration' if step is model.calibration else 'update'}: {step.method}")
+        path = np.concatenate([path, step.apply(path[-1:])])
     by_class = np.column_stack([-path, path]) if path.ndim == 1 else against_rest(path)
     k = _class_number(model.classes.tolist(), label, by_class[-1])
     return _table(names, by_class[:, k], f"Scores are the log odds of {listed([model.classes[k]])}.")

@@ -31,10 +31,8 @@ class UnitScreen:
         place = {name: position for position, name in enumerate(schema.names)}
         low, median, high = 10 ** np.minimum(scales.sizes[:, 1:4].T, 307)  # so that nothing overflows
         ordinary = np.column_stack([np.minimum(low, median / _FACTOR), np.maximum(high, median * _FACTOR)])
-        positions, places = (
-            np.array([place[name] for name in scales.names], np.int64),
-            np.full(len(place), -1),
-        )
+        positions = np.array([place[name] for name in scales.names], np.int64)
+        places = np.full(len(place), -1)
         places[positions] = np.arange(len(positions))
         return cls(schema, scales, positions, places, ordinary)
 
