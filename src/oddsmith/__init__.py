@@ -27,11 +27,11 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
     from oddsmith.estimators.plain import GradientBoostingClassifier as GradientBoostingClassifier
     from oddsmith.estimators.three_way import train_calibrate_test_split as train_calibrate_test_split
     from oddsmith.estimators.wrapper import CalibratedClassifier as CalibratedClassifier
-    from oddsmith.evaluation import Evaluation as Evaluation
-    from oddsmith.evaluation import cross_evaluate as cross_evaluate
-    from oddsmith.evaluation import evaluate as evaluate
-    from oddsmith.evaluation import evaluate_model as evaluate_model
     from oddsmith.report import reliability_diagram as reliability_diagram
+    from oddsmith.validation.models import cross_evaluate as cross_evaluate
+    from oddsmith.validation.models import evaluate_model as evaluate_model
+    from oddsmith.validation.result import Evaluation as Evaluation
+    from oddsmith.validation.supplied import evaluate as evaluate
 
 __version__ = "0.1.0"
 
@@ -44,10 +44,10 @@ _HOMES = {
     "GradientBoostingClassifier": "estimators.plain",
     "ParquetTable": "distributed.parquet",
     "load": "estimators.loading",
-    "Evaluation": "evaluation",
-    "cross_evaluate": "evaluation",
-    "evaluate": "evaluation",
-    "evaluate_model": "evaluation",
+    "Evaluation": "validation.result",
+    "cross_evaluate": "validation.models",
+    "evaluate": "validation.supplied",
+    "evaluate_model": "validation.models",
     "reliability_diagram": "report",
     "InputError": "errors",
     "DataLostError": "errors",

@@ -16,13 +16,16 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from oddsmith import (
     CalibratedBoostingClassifier,
     CalibratedClassifier,
+    GradientBoostingClassifier,
     InputError,
     OddsmithWarning,
+    Policy,
     cross_evaluate,
     evaluate_model,
 )
@@ -175,3 +178,38 @@ def test_a_fitted_model_on_rows_that_lack_a_class():
 def test_mistakes_are_refused_before_any_fit(model, options, message):
     with pytest.raises(InputError, match=message):
         cross_evaluate(model, *table(50), **options)
+
+
+@pytest.mark.parametrize("name", ["collect", "column_names", "with_columns"])
+def test_a_column_may_be_named_like_another_librarys_method(name):
+    X, y = table(300)
+    found = cross_evaluate(GaussianNB(), pd.DataFrame(X, columns=["a", name, "b"]), y, folds=2)
+    assert found.drivers["column"][0] == name
+
+
+def test_a_dask_frame_is_loaded():
+    dd = pytest.importorskip("dask.dataframe")
+    X, y = table(300)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    model = GradientBoostingClassifier(n_estimators=5).fit(frame, y)
+    lazy, labels = dd.from_pandas(frame, 3), dd.from_pandas(pd.Series(y), 2)
+    assert evaluate_model(model, lazy, labels).to_dict() == evaluate_model(model, frame, y).to_dict()
+    assert model.score(lazy, labels) == np.mean(model.predict(frame) == y)
+
+
+def test_a_prevalence_at_the_end_of_a_pipeline_weights_the_rows():
+    model = make_pipeline(StandardScaler(), CalibratedBoostingClassifier(effort="fast", prevalence=0.05))
+    assert cross_evaluate(model, *table(400), folds=2).cohort.observed == pytest.approx(0.05)
+
+
+def test_cross_validation_reports_the_policy_that_the_model_was_given():
+    X, y = table(300)
+    model = GradientBoostingClassifier(n_estimators=5).fit(X, y).with_policy(Policy(1, 9))
+    assert cross_evaluate(model, X, y, folds=2).decisions.threshold == pytest.approx(0.1)
+
+
+def test_a_model_of_dates_alone_is_evaluated_without_drift():
+    X, y = table(300)
+    days = pd.DataFrame({"day": np.datetime64("2024-01-01") + (100 * X[:, 1]).astype("m8[D]")})
+    found = evaluate_model(GradientBoostingClassifier().fit(days[::2], y[::2]), days[1::2], y[1::2])
+    assert found.drift is None and found.figures["auc"].value > 0.6

@@ -1,4 +1,7 @@
-"""The command line. A command's module is imported only when that command runs."""
+"""The command line. A command's module is imported only when that command runs.
+
+Commands reach what fits through the lazy names of `oddsmith`, so that a mistake is told before a slow import.
+"""
 
 import os
 import sys

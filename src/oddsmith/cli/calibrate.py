@@ -1,10 +1,10 @@
 """`oddsmith calibrate`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+import oddsmith
 from oddsmith import storage
 from oddsmith.calibration.calibrator import Calibrator, SavedCalibrator
 from oddsmith.cli import console
@@ -24,11 +24,9 @@ from oddsmith.cli.costs import NO_COSTS, Costs
 from oddsmith.cli.describe import about_calibrator
 from oddsmith.cli.labelled import Labelled, open_labelled
 from oddsmith.cli.reporting import publish
+from oddsmith.evaluation.muting import muted
 from oddsmith.inputs import Floats
 from oddsmith.table.files.writing import check_outputs
-
-if TYPE_CHECKING:
-    from oddsmith.evaluation import Evaluation
 
 
 def calibrate(
@@ -78,12 +76,12 @@ def calibrate(
     )
 
 
-def _cross_evaluate(fitted: Calibrator, values: Floats, rows: Labelled, costs: Costs) -> "Evaluation":
+def _cross_evaluate(
+    fitted: Calibrator, values: Floats, rows: Labelled, costs: Costs
+) -> "oddsmith.Evaluation":
     """Each row is judged by a calibrator that neither learnt from it nor chose its method by it."""
-    from oddsmith.evaluation import cross_evaluate
-
-    with console.muted():
-        return cross_evaluate(
+    with muted():
+        return oddsmith.cross_evaluate(
             fitted,
             values if values.ndim == 1 else values[:, np.argsort(rows.classes)],
             rows.y,

@@ -50,14 +50,6 @@ def session(arguments: Sequence[str]) -> Iterator[None]:
     sys.stdout.flush()
 
 
-@contextmanager
-def muted() -> Iterator[None]:
-    """For work that repeats what has already given its warnings."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", OddsmithWarning)
-        yield
-
-
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """A later batch's warning is not repeated just because its figures differ."""
     text = _as_options(str(message))

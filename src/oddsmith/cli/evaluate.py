@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import oddsmith
-from oddsmith import evaluation
 from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, NO_ROLES, NO_SCORES, Data, Json, Reading, Report, Roles, Scores
 from oddsmith.cli.costs import NO_COSTS, Costs
@@ -11,9 +10,9 @@ from oddsmith.cli.labelled import Labelled, as_probability, open_labelled
 from oddsmith.cli.reporting import publish
 from oddsmith.cli.saved import learnt_from, open_with_labels, read_model
 from oddsmith.errors import InputError, warn
-from oddsmith.evaluation import Evaluation
 from oddsmith.table.files.options import ReadOptions
 from oddsmith.table.files.writing import check_outputs
+from oddsmith.validation.result import Evaluation
 
 
 def evaluate(
@@ -64,7 +63,7 @@ def _of_columns(
         other, event = rows.classes.tolist()
         warn(f"probabilities are lower for {event!r}; if they are those of {other!r}, give it to --positive")
     policy = costs.policy_for(rows)
-    return rows, evaluation.evaluate(
+    return rows, oddsmith.evaluate(
         rows.y, p, rows.weights, rows.groups, rows.by, time=rows.time, classes=rows.classes, policy=policy
     )
 
@@ -80,7 +79,7 @@ def _of_model(
             "give new rows, or run fit with --report"
         )
     policy = costs.policy_for(rows, model)
-    return rows, evaluation.evaluate_model(
+    return rows, oddsmith.evaluate_model(
         oddsmith.load(path),
         features,
         rows.y,

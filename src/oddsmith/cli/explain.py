@@ -23,6 +23,7 @@ from oddsmith.cli.arguments import (
 from oddsmith.cli.saved import read_features, read_model
 from oddsmith.cli.scoring import Scorer, beside_kept
 from oddsmith.errors import InputError, listed
+from oddsmith.evaluation.muting import muted
 from oddsmith.inputs import check_number
 from oddsmith.model import explanation, tracing
 from oddsmith.model.model import Model
@@ -103,7 +104,7 @@ def _effects(model: Model, scorer: Scorer, kept: list[str]) -> Iterator[pl.DataF
     """The base and the effects add up to the log odds; among more classes, to the likeliest one's logit."""
     names = [f"effect_{name}" for name in model.schema.names]
     for batch in scorer.batches("Explaining", kept=kept):
-        with console.muted():
+        with muted():
             explained = explanation.explain(model, batch.features, n_jobs=scorer.threads)
         base, values = explained.base, explained.values
         columns = {"probability": batch.p[:, 1]}

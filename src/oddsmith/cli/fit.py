@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import polars as pl
 from cyclopts import Group, Parameter
+from numpy.typing import ArrayLike
 
+import oddsmith
 from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, NO_ROLES, Data, Json, Output, Reading, Report, Roles, Threads
 from oddsmith.cli.costs import NO_COSTS, Costs
@@ -19,15 +21,12 @@ from oddsmith.cli.streamed import StreamedRows, is_several, labelled_rows, open_
 from oddsmith.decision.policy import Policy
 from oddsmith.distributed.parquet import find_files
 from oddsmith.errors import InputError, listed, warn
+from oddsmith.evaluation.muting import muted
 from oddsmith.inputs import check_number
 from oddsmith.model.deciding import with_policy
 from oddsmith.model.model import Model
 from oddsmith.shift.prevalence import as_shares
 from oddsmith.table.files.writing import check_outputs
-
-if TYPE_CHECKING:
-    from oddsmith.estimators.calibrated import CalibratedBoostingClassifier
-    from oddsmith.evaluation import Evaluation
 
 _ROWS_FOR_ONE_SPLIT = 100_000
 _EVENTS_FOR_ONE_SPLIT = 5_000
@@ -48,18 +47,14 @@ class Fitting:
     seed: int = 0
     """The same seed gives the same model."""
 
-    def estimator(self, **options: Any) -> "CalibratedBoostingClassifier":
-        from oddsmith.estimators.calibrated import (
-            CalibratedBoostingClassifier,  # slow, so only past the checks
-        )
-
-        return CalibratedBoostingClassifier(
+    def estimator(self, prevalence: ArrayLike | None) -> "oddsmith.CalibratedBoostingClassifier":
+        return oddsmith.CalibratedBoostingClassifier(
             effort=self.effort,
             calibration=self.calibration,
             time_limit=self.time_limit,
             n_jobs=self.threads,
             random_state=self.seed,
-            **options,
+            prevalence=prevalence,
         )
 
 
@@ -135,14 +130,14 @@ def _default_output(data: Path) -> Path:
 
 def _fitted(rows: Labelled, features: Features, fitting: Fitting) -> Model:
     """It learns the labels' codes, so that the positive class is the last whatever its name."""
-    prevalence = fitting.prevalence and read_prevalence(fitting.prevalence, rows.classes)
+    prevalence = read_prevalence(fitting.prevalence, rows.classes) if fitting.prevalence else None
     if isinstance(rows, StreamedRows):
         arguments, mark = rows.arguments(features), None
     else:
         arguments = features.frame, rows.codes, rows.weights, rows.groups, rows.time
         mark = fingerprint(features.frame, rows.codes)
     with console.progress("Fitting") as advance:
-        estimator = fitting.estimator(prevalence=prevalence)
+        estimator = fitting.estimator(prevalence)
         estimator.fit(*arguments, progress=lambda event: advance(event.done, 1))
     if unread := [column.name for column in estimator.model_.schema.columns if column.identifier]:
         warn(f"nothing was learnt from {listed(unread)}, since nearly every row has its own value")
@@ -158,18 +153,16 @@ def _with_decisions(model: Model, costs: Costs, policy: Policy | None) -> Model:
 
 def _cross_evaluate(
     rows: Labelled, features: pl.DataFrame, fitting: Fitting, policy: Policy | None, folds: int | None
-) -> "Evaluation":
+) -> "oddsmith.Evaluation":
     """A given prevalence weights the rows, so that rates and costs are those of the population."""
-    from oddsmith.evaluation import cross_evaluate
-
     prevalence = None
     if fitting.prevalence:  # here the classes are in sorted order
         given = read_prevalence(fitting.prevalence, rows.classes)
         prevalence = as_shares(given, "--prevalence", len(rows.classes))[rows.classes.argsort()]
     large = len(features) >= _ROWS_FOR_ONE_SPLIT and rows.counts.min() >= _EVENTS_FOR_ONE_SPLIT
-    with console.progress("Evaluating") as advance, console.muted():
-        return cross_evaluate(
-            fitting.estimator(prevalence=prevalence),
+    with console.progress("Evaluating") as advance, muted():
+        return oddsmith.cross_evaluate(
+            fitting.estimator(prevalence),
             features,
             rows.y,
             rows.groups,

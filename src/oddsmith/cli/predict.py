@@ -26,6 +26,7 @@ from oddsmith.cli.saved import read_groups, read_saved
 from oddsmith.cli.scoring import Scored, Scorer, beside_kept, needed_columns
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError, listed
+from oddsmith.evaluation.muting import muted
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.model import deciding
 from oddsmith.model.model import Model
@@ -116,7 +117,7 @@ def _decider(scorer: Scorer, costs: Costs) -> Callable[[Scored], pl.DataFrame]:
 def _rationed(scorer: Scorer, costs: Costs, trial: Policy) -> pl.DataFrame:
     """The places are shared out over the whole file, so it is read once more beforehand."""
     per = [scorer.file.column(costs.per)] if costs.per else []
-    with console.muted():
+    with muted():
         batches = scorer.batches("Ranking", costs.columns, per)
         p, values, cells = zip(*((b.p, b.amounts, b.cells.select(per)) for b in batches), strict=True)
     amounts = {name: np.concatenate([part[name] for part in values]) for name in costs.columns}
@@ -139,7 +140,7 @@ def _reasons(
 ) -> list[pl.Series]:
     """They argue for the action that a row would get if there were room for all."""
     policy = policy and replace(policy, capacity=None, limited=None)
-    with console.muted():
+    with muted():
         table = deciding.decide(model, batch.features, policy, count, n_jobs=threads)
     kinds = {"reason": pl.String, "effect": pl.Float64}
     return [

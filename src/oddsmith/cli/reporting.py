@@ -3,17 +3,14 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import oddsmith
 from oddsmith.cli import console
 from oddsmith.cli.labelled import Labelled
 from oddsmith.storage import replacing
 
-if TYPE_CHECKING:
-    from oddsmith.evaluation import Evaluation
 
-
-def publish(evaluation: "Evaluation", rows: Labelled, report: Path | None) -> "Evaluation":
+def publish(evaluation: "oddsmith.Evaluation", rows: Labelled, report: Path | None) -> "oddsmith.Evaluation":
     """The page carries every warning given so far, since its reader has not seen the terminal."""
     titled = replace(evaluation, command=console.current.command, title=f"{rows.target} in {rows.file.name}")
     page = replace(titled, warnings=tuple(dict.fromkeys([*console.current.warnings, *titled.warnings])))

@@ -1,6 +1,5 @@
 """What acting on the probabilities would have come to, overall and for each subgroup."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,8 @@ from scipy.special import expit, logit
 
 from oddsmith import fairness, odds
 from oddsmith.decision import Policy, net_benefit, realised_cost
-from oddsmith.errors import InputError, OddsmithWarning
+from oddsmith.errors import InputError
+from oddsmith.evaluation.muting import muted
 from oddsmith.evaluation.tables import constant_like, table_of
 from oddsmith.fairness.subgroups import Subgroups
 from oddsmith.inputs import Array
@@ -81,7 +81,7 @@ def _trade_off(sample: Sample, name: str, by: Array, prices: Policy) -> TradeOff
         return TradeOff(name, None, f"it has more than {_MOST_COMPARED} subgroups")
     try:
         # The verdict already speaks of what the calibrators inside would warn of.
-        with warnings.catch_warnings(action="ignore", category=OddsmithWarning):
+        with muted():
             found = fairness.compare(
                 sample.labels, sample.p, by, prices, kind="probability", **_design(sample)
             )
@@ -100,7 +100,7 @@ def _design(sample: Sample) -> dict[str, Any]:
 
 def _costs(sample: Sample, policy: Policy) -> dict[str, Any]:
     own = policy.take(sample.kept)
-    with warnings.catch_warnings(action="ignore", category=OddsmithWarning):  # it is among the cautions
+    with muted():  # it is among the cautions
         cost, without = (
             realised_cost(sample.labels, p, own, classes=range(len(sample.classes)), **_design(sample))
             for p in (sample.p, constant_like(sample).p)

@@ -8,6 +8,7 @@ from oddsmith.decision.policy import Policy
 from oddsmith.decision.value import capacity_caveat
 from oddsmith.errors import listed
 from oddsmith.evaluation.cohort import Cohort
+from oddsmith.evaluation.findings import Findings
 from oddsmith.evaluation.wording import counted, in_line
 from oddsmith.metrics.sample import Sample
 from oddsmith.results import Estimate, ResultTable
@@ -22,7 +23,17 @@ _BASELINES = {
 }
 
 
-def about_rows(sample: Sample, cohort: Cohort) -> Iterator[str]:
+def about(findings: Findings, sample: Sample, policy: Policy | None) -> Iterator[str]:
+    yield from _about_ranking(findings.figures["auc"], findings.cohort)
+    yield from _about_baselines(findings.baselines)
+    yield from _about_slices(findings.subgroups, "subgroup")
+    yield from _about_slices(findings.periods, "period")
+    if policy is not None and (caveat := capacity_caveat(policy, sample.weights)):
+        yield f"The policy's {caveat}."
+    yield from _about_rows(sample, findings.cohort)
+
+
+def _about_rows(sample: Sample, cohort: Cohort) -> Iterator[str]:
     if ruled_out := int(np.count_nonzero(sample.of_truth() == 0)):
         yield (
             f"In {counted(ruled_out, 'row')}, what happened had a probability of exactly 0. The log loss "
@@ -37,12 +48,7 @@ def about_rows(sample: Sample, cohort: Cohort) -> Iterator[str]:
         yield f"Little can be said of classes with under {_FEW_OF_A_CLASS} rows: {listed(scarce)}."
 
 
-def about_costs(policy: Policy | None, sample: Sample) -> Iterator[str]:
-    if policy is not None and (caveat := capacity_caveat(policy, sample.weights)):
-        yield f"The policy's {caveat}."
-
-
-def about_ranking(auc: Estimate, cohort: Cohort) -> Iterator[str]:
+def _about_ranking(auc: Estimate, cohort: Cohort) -> Iterator[str]:
     figure = f"The AUC is {in_line('auc', auc)}"
     if auc.high < 0.5:
         named = (
@@ -57,13 +63,13 @@ def about_ranking(auc: Estimate, cohort: Cohort) -> Iterator[str]:
         yield f"{figure}. Make sure that no column gives away the label, and that no row was learnt from."
 
 
-def about_baselines(baselines: ResultTable) -> Iterator[str]:
+def _about_baselines(baselines: ResultTable) -> Iterator[str]:
     for row in baselines:
         if row["gain_high"] < 0:
             yield f"The log loss is clearly higher than {_BASELINES[row['baseline']]}."
 
 
-def about_slices(table: ResultTable | None, kind: str) -> Iterator[str]:
+def _about_slices(table: ResultTable | None, kind: str) -> Iterator[str]:
     rows = [row for row in table or () if row["fault"]]
     if names := [
         row["name"] if row.get("by", "by") == "by" else f"{row['by']} = {row['name']}" for row in rows

@@ -1,23 +1,21 @@
-"""From labels and probabilities to an `Evaluation`."""
+"""From labels and probabilities to `Findings`."""
 
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith import __version__
 from oddsmith.decision import Policy
 from oddsmith.errors import InputError
 from oddsmith.evaluation import actions, cautions, tables
 from oddsmith.evaluation.cohort import cohort_of
 from oddsmith.evaluation.diagram import class_diagrams, diagram_of
-from oddsmith.evaluation.record import Evaluation
+from oddsmith.evaluation.findings import Findings
 from oddsmith.evaluation.verdict import judge
 from oddsmith.fairness.subgroups import as_subgroups
 from oddsmith.inputs import Array, as_forecast, as_vector, check_number
@@ -26,10 +24,6 @@ from oddsmith.metrics.sample import Sample, as_sample
 from oddsmith.metrics.scoring import decompositions_of
 from oddsmith.metrics.significance import joint_p_values
 
-SUPPLIED = (
-    "The probabilities were supplied ready-made, so the figures hold only if neither the model nor its "
-    "calibrator learnt from these rows."
-)
 MOST_SUBGROUPS = 500
 
 
@@ -62,107 +56,78 @@ class Request:
                 )
 
 
-def evaluate(
+def paired_samples(
     y: ArrayLike,
     p: ArrayLike,
-    sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    by: Any = None,
-    *,
-    time: ArrayLike | None = None,
-    positive: Any = None,
-    classes: ArrayLike | None = None,
-    policy: Policy | None = None,
-    threshold: float | None = None,
-    uncalibrated: ArrayLike | None = None,
-    source: str = SUPPLIED,
-) -> Evaluation:
-    """Judge anyone's probabilities, on rows that their model did not learn from.
-
-    - `p`, `positive`, `classes`: as in `metrics`.
-    - `groups`: rows that belong together, such as a patient's visits. Intervals resample them whole.
-    - `by`: subgroups to report on; a vector, or several in a mapping or data frame.
-    - `time`: numbers or dates, to report on periods.
-    - `policy` or `threshold`: how the probabilities will be acted on.
-    - `uncalibrated`: the probabilities before calibration, to draw beside `p`.
-    - `source`: a sentence for the report on where the rows came from.
-
-    >>> evaluate([0, 0, 0, 1] * 200, [0.5] * 800).verdict.headline
-    'The probabilities are too high'
-    """
-    sample, before = paired_samples(y, p, uncalibrated, sample_weight, groups, positive, classes)
-    request = Request(len(as_vector(y, "y")), by, time, policy, threshold)
-    request.check(len(sample.classes), sample.kept)
-    return assess(sample, request, source, before, {"constant": tables.constant_like(sample)})
-
-
-def paired_samples(
-    y: ArrayLike, p: ArrayLike, uncalibrated: Any, *options: Any
+    uncalibrated: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None,
+    positive: Any,
+    classes: ArrayLike | None,
 ) -> tuple[Sample, Sample | None]:
-    """The same rows after calibration and before. `options` are those of `as_sample`."""
-    sample = as_sample(y, p, *options)
+    """The same rows after calibration and before."""
+    sample = as_sample(y, p, sample_weight, groups, positive, classes)
     if uncalibrated is None:
         return sample, None
-    if len(as_forecast(uncalibrated, "uncalibrated")) != len(as_vector(y, "y")):
-        raise InputError(f"uncalibrated has {len(uncalibrated):,} rows; give one for each row of p")
-    return sample, as_sample(y, uncalibrated, *options)
+    if (rows := len(as_forecast(uncalibrated, "uncalibrated"))) != len(as_vector(y, "y")):
+        raise InputError(f"uncalibrated has {rows:,} rows; give one for each row of p")
+    return sample, as_sample(y, uncalibrated, sample_weight, groups, positive, classes)
 
 
 def assess(
-    sample: Sample, request: Request, source: str, before: Sample | None, rivals: Mapping[str, Sample]
-) -> Evaluation:
+    sample: Sample,
+    request: Request,
+    source: str,
+    before: Sample | None,
+    rivals: Mapping[str, Sample] | None = None,
+) -> Findings:
+    """`rivals` are the baselines; without them there is only the constant."""
     if before is not None and np.allclose(before.p, sample.p, rtol=1e-6, atol=1e-12):
         before = None  # the calibrator left well alone
+    rivals = rivals or {"constant": tables.constant_like(sample)}
     cohort, figures, p_values = cohort_of(sample, source), figures_of(sample), joint_p_values(sample)
-    baselines = tables.baseline_table(
-        sample, {**rivals, **({} if before is None else {"uncalibrated": before})}
-    )
-    decisions = actions.decisions_of(sample, request.policy, request.threshold)
-    slices = _slices(sample, request, decisions)
-    warnings = chain(
-        cautions.about_ranking(figures["auc"], cohort),
-        cautions.about_baselines(baselines),
-        cautions.about_slices(slices.get("subgroups"), "subgroup"),
-        cautions.about_slices(slices.get("periods"), "period"),
-        cautions.about_costs(request.policy, sample),
-        cautions.about_rows(sample, cohort),
-    )
-    return Evaluation(
+    findings = Findings(
         verdict=judge(sample, cohort, figures, p_values),
-        warnings=tuple(warnings),
+        warnings=(),
         cohort=cohort,
         diagram=diagram_of(sample.view, None if before is None else before.view),
         figures=figures,
         p_value=min(p_values),
         errors=tables.error_table(sample),
         decompositions=decompositions_of(sample),
-        baselines=baselines,
-        decisions=decisions,
+        baselines=tables.baseline_table(
+            sample, rivals if before is None else {**rivals, "uncalibrated": before}
+        ),
+        decisions=actions.decisions_of(sample, request.policy, request.threshold),
         versions=dict(_versions()),
-        **slices,
     )
+    findings = _with_slices(findings, sample, request)
+    return replace(findings, warnings=tuple(cautions.about(findings, sample, request.policy)))
 
 
-def _slices(sample: Sample, request: Request, decisions: actions.Decisions) -> dict[str, Any]:
-    parts: dict[str, Any] = {}
+def _with_slices(findings: Findings, sample: Sample, request: Request) -> Findings:
+    """The same questions within each class, period and subgroup."""
     if not sample.binary:
-        parts |= {"classes": tables.class_table(sample), "class_diagrams": class_diagrams(sample)}
-    if request.time is not None:
-        parts["periods"] = tables.period_table(
-            sample, as_vector(request.time, "time", request.rows)[sample.kept]
+        findings = replace(
+            findings, classes=tables.class_table(sample), class_diagrams=class_diagrams(sample)
         )
-    if request.by is not None:
-        subgroups = as_subgroups(request.by, request.rows, sample.kept)
-        parts["subgroups"] = tables.subgroup_table(sample, subgroups)
-        if (threshold := decisions.threshold) is not None:
-            parts["audit"] = actions.audit_of(sample, subgroups, threshold)
-            parts["trade_offs"] = actions.trade_offs(
-                sample, subgroups, actions.prices_of(request.policy, threshold)
-            )
-    return parts
+    if request.time is not None:
+        time = as_vector(request.time, "time", request.rows)[sample.kept]
+        findings = replace(findings, periods=tables.period_table(sample, time))
+    if request.by is None:
+        return findings
+    subgroups, threshold = as_subgroups(request.by, request.rows, sample.kept), findings.decisions.threshold
+    findings = replace(findings, subgroups=tables.subgroup_table(sample, subgroups))
+    if threshold is None:
+        return findings
+    audit, prices = (
+        actions.audit_of(sample, subgroups, threshold),
+        actions.prices_of(request.policy, threshold),
+    )
+    return replace(findings, audit=audit, trade_offs=actions.trade_offs(sample, subgroups, prices))
 
 
 @cache
 def _versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("numpy", "scipy", "scikit-learn", "numba")}
-    return {"oddsmith": __version__, "python": platform.python_version(), **libraries}
+    return {"oddsmith": version("oddsmith"), "python": platform.python_version(), **libraries}

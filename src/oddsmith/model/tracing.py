@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
-from oddsmith.calibration.maps import against_rest
+from oddsmith.calibration.logits import against_rest
 from oddsmith.errors import InputError, listed, suggest
 from oddsmith.inputs import Floats, check_number
 from oddsmith.model.ensemble import Ensemble

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from oddsmith.evaluation import wording
-from oddsmith.evaluation.record import Evaluation
+from oddsmith.evaluation.findings import Findings
 from oddsmith.report import curves, reliability
 from oddsmith.report.style import as_svg
 from oddsmith.results import Estimate
@@ -16,20 +16,20 @@ from oddsmith.results import Estimate
 _WIDEST_RATIO = 3.0  # the ends of the small observed/expected plots are this and its inverse
 
 
-def render(evaluation: Evaluation) -> str:
-    binary, decisions = evaluation.cohort.binary, evaluation.decisions
+def render(findings: Findings) -> str:
+    binary, decisions = findings.cohort.binary, findings.decisions
     plots = {
-        "reliability": as_svg("reliability", reliability.draw, evaluation.diagram, binary),
+        "reliability": as_svg("reliability", reliability.draw, findings.diagram, binary),
         "decisions": as_svg("decisions", curves.net_benefit, decisions)
         if binary
         else as_svg("decisions", curves.abstention, decisions.curve),
     }
     by_class = {
         label: as_svg(f"class {number}", reliability.draw_small, diagram)
-        for number, (label, diagram) in enumerate((evaluation.class_diagrams or {}).items())
+        for number, (label, diagram) in enumerate((findings.class_diagrams or {}).items())
     }
     template = _environment().get_template("page.html")
-    return template.render(e=evaluation, binary=binary, plots=plots, class_plots=by_class)
+    return template.render(e=findings, binary=binary, plots=plots, class_plots=by_class)
 
 
 def framed(page: str) -> str:

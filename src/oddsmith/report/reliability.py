@@ -5,7 +5,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from numpy.typing import ArrayLike
 
 from oddsmith.evaluation.diagram import Diagram, diagram_of
@@ -27,7 +27,7 @@ def reliability_diagram(
     groups: ArrayLike | None = None,
     positive: Any = None,
     classes: ArrayLike | None = None,
-    figure: Any = None,
+    figure: Figure | SubFigure | None = None,
 ) -> Figure:
     """Observed rate against probability, with its 95% band, above a histogram of the probabilities.
 

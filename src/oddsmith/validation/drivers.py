@@ -1,21 +1,20 @@
 """What the predictions lean on: how much the held-out log loss rises when one column is shuffled."""
 
-import warnings
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from sklearn.utils import _safe_indexing
 
 from oddsmith.calibration.calibrator import Calibrator
-from oddsmith.errors import OddsmithWarning
+from oddsmith.evaluation.muting import muted
 from oddsmith.evaluation.tables import table_of
 from oddsmith.inputs import Array, Floats
 from oddsmith.metrics.intervals import mean_of
 from oddsmith.metrics.sample import SMALLEST, Sample
 from oddsmith.results import ResultTable
 from oddsmith.table.frame import as_frame
+from oddsmith.validation.frames import is_table, with_column
 
 _ROWS = 6000
 _MOST_COLUMNS = 60
@@ -28,7 +27,7 @@ def drivers_of(parts: Sequence[tuple[Any, Any, Sample]]) -> ResultTable | None:
     """From fitted models, each with a table and the rows of it that the model did not learn from."""
     if not (columns := _columns_to_try(*parts[0][:2])):
         return None
-    with unheard():
+    with muted():  # a shuffled row may hold a category that is new to the model, which is no news
         shuffles = [_shuffle(*part, list(columns.values()), _ROWS // len(parts)) for part in parts]
     rises, weights, units = (np.concatenate(arrays, axis=-1) for arrays in zip(*shuffles, strict=True))
     groups = np.unique(units, return_inverse=True)[1]
@@ -37,29 +36,9 @@ def drivers_of(parts: Sequence[tuple[Any, Any, Sample]]) -> ResultTable | None:
     return table_of(({"column": name, "rise": found[name]} for name in ranked), _NOTE)
 
 
-def unheard() -> AbstractContextManager[Any]:
-    """Rows that were held out or shuffled often hold a category that is new to the model. That is no news."""
-    return warnings.catch_warnings(action="ignore", category=OddsmithWarning)
-
-
-def indexable(X: Any) -> Any:
-    """The table in a form whose rows can be picked."""
-    if sparse.issparse(X):
-        return X.tocsr()
-    if hasattr(X, "collect"):
-        return X.collect()
-    if hasattr(X, "column_names"):
-        import polars
-
-        return polars.DataFrame(X)
-    if isinstance(X, list | tuple) and np.ndim(X) == 2:
-        return np.array(X, dtype=None if np.asarray(X).dtype.kind in "biuf" else object)
-    return X
-
-
 def _columns_to_try(model: Any, X: Any) -> dict[str, int]:
     """Names and positions. Of a wide table, only those that the model says it uses most."""
-    if len(getattr(X, "shape", ())) != 2 or isinstance(model, Calibrator):
+    if not is_table(X) or isinstance(model, Calibrator):
         return {}
     position = {name: k for k, name in enumerate(as_frame(X).names)}
     own = [name for name in getattr(model, "feature_names_in_", ()) if name in position] or list(position)
@@ -77,32 +56,14 @@ def _shuffle(
     # Every class gets an equal share of the draw, so that rare events are in it.
     chances = np.minimum(1, most / np.count_nonzero(counts) / counts[sample.labels])
     drawn = np.flatnonzero(rng.random(len(chances)) < chances)
-    own = rows_of(X, sample.kept[drawn])
-    donors = rows_of(X, rng.choice(sample.kept, len(drawn), p=sample.weights / sample.weights.sum()))
+    own = _safe_indexing(X, sample.kept[drawn])
+    donors = _safe_indexing(X, rng.choice(sample.kept, len(drawn), p=sample.weights / sample.weights.sum()))
     output_of = np.array([model.classes_.tolist().index(label) for label in sample.classes.tolist()])
     truth = np.arange(len(drawn)), output_of[sample.labels[drawn]]
 
     def losses(table: Any) -> Floats:
         return -np.log(np.maximum(model.predict_proba(table)[truth], SMALLEST))
 
-    rises = np.array([losses(_with_column(own, donors, position)) for position in positions]) - losses(own)
+    rises = np.array([losses(with_column(own, donors, position)) for position in positions]) - losses(own)
     units = sample.kept if sample.groups is None else sample.groups
     return rises, sample.weights[drawn] / chances[drawn], units[drawn]
-
-
-def rows_of(table: Any, rows: Array) -> Any:
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
-
-
-def _with_column(table: Any, donors: Any, position: int) -> Any:
-    """A copy of `table` with one column from `donors`."""
-    if sparse.issparse(table):
-        return sparse.hstack([table[:, :position], donors[:, [position]], table[:, position + 1 :]], "csr")
-    if hasattr(table, "with_columns"):
-        return table.with_columns(donors.to_series(position))
-    changed = table.copy()
-    if hasattr(table, "isetitem"):
-        changed.isetitem(position, donors.iloc[:, position].array)
-    else:
-        changed[:, position] = donors[:, position]
-    return changed

@@ -11,17 +11,13 @@ from oddsmith.evaluation.diagram import Diagram
 from oddsmith.evaluation.verdict import Verdict
 from oddsmith.metrics.scoring import Decomposition
 from oddsmith.results import Estimate, ResultTable, to_plain
-from oddsmith.storage import PathLike, replacing
 
 _WIDTH = 96
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
-    """What `evaluate` and `cross_evaluate` return. A part that does not apply is None.
-
-    It holds summaries only, and none of the rows.
-    """
+class Findings:
+    """Summaries only, and none of the rows. A part that does not apply is None."""
 
     verdict: Verdict
     warnings: tuple[str, ...]
@@ -54,21 +50,6 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Everything in the report, in strict JSON's types; a figure that is not finite is None."""
         return dict(to_plain(self))
-
-    def to_html(self, path: PathLike | None = None) -> str:
-        """The report as one page that needs no network. It is also written to `path`, if one is given."""
-        from oddsmith.report.page import render  # the one upward import, so that drawing loads only now
-
-        page = render(self)
-        if path is not None:
-            with replacing(path) as scratch:
-                scratch.write_text(page, encoding="utf-8")
-        return page
-
-    def _repr_html_(self) -> str:
-        from oddsmith.report.page import framed
-
-        return framed(self.to_html())
 
     def __repr__(self) -> str:
         opening = [str(self.verdict), *(f"Warning: {warning}" for warning in self.warnings)]

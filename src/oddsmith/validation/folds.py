@@ -7,24 +7,27 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import get_tags
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
 
 from oddsmith import drift
 from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.errors import InputError, warn
-from oddsmith.evaluation import drivers
-from oddsmith.evaluation.logistic import logistic_baseline
+from oddsmith.evaluation.muting import muted
 from oddsmith.evaluation.tables import table_of
 from oddsmith.evaluation.wording import counted
 from oddsmith.inputs import Array, Floats, check_number, encode_labels
 from oddsmith.metrics.sample import Sample, as_sample
+from oddsmith.model.reference import drift_columns
 from oddsmith.results import ResultTable
 from oddsmith.splits import Fold, hold_out, make_folds
 from oddsmith.table.frame import as_frame
-from oddsmith.table.schema import CATEGORY, NUMBER, Schema, Table
-from oddsmith.training.foreign import checked_rows, fit_clone, part, takes_weights, with_copies_grouped
+from oddsmith.table.schema import DATE, Schema, Table
+from oddsmith.training.foreign import Rows, fit_clone, part, takes_weights, with_copies_grouped
+from oddsmith.validation.drivers import drivers_of
+from oddsmith.validation.frames import is_table
+from oddsmith.validation.logistic import logistic_baseline
 
 _HELD_OUT = 0.2
 
@@ -32,22 +35,10 @@ _HELD_OUT = 0.2
 class CrossValidation:
     """Folds over the rows that have weight. Probabilities are for the `tested` ones, fold after fold."""
 
-    def __init__(
-        self,
-        model: Any,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None,
-        time: ArrayLike | None,
-        folds: int,
-        seed: int,
-    ) -> None:
+    def __init__(self, model: Any, X: Any, rows: Rows, positive: Any, folds: int, seed: int) -> None:
         check_number("folds", folds, 1, whole=True)
         check_number("random_state", seed, 0, whole=True)
-        self.model, self.X = model, drivers.indexable(X)
-        self.rows = rows = checked_rows(self.X, y, sample_weight, groups, time)
-        self.count = len(np.asarray(y))
+        self.model, self.X, self.rows, self.positive = model, X, rows, positive
         self.classes, self.labels = encode_labels(rows.y)
         self.weights = np.ones(len(self.labels)) if rows.sample_weight is None else rows.sample_weight
         self.groups = self._groups()
@@ -69,21 +60,21 @@ class CrossValidation:
                 progress(len(self.models), len(self.folds))
         if self._for_another_prevalence:
             shares = np.bincount(self.labels, self.weights) / self.weights.sum()
-            self.weights = self.weights * (self.models[0].model_.prevalence / shares)[self.labels]
+            self.weights = self.weights * (_last_step(self.models[0]).model_.prevalence / shares)[self.labels]
 
     def predict(self, method: str) -> Floats:
         """What each fold's model says of its test rows, with the classes in sorted order."""
         parts = []
-        with drivers.unheard():
+        with muted():  # held-out rows often hold a category that is new to the model
             for model, fold in zip(self.models, self.folds, strict=True):
                 p = getattr(model, method)(self._test_rows(fold))
                 parts.append(np.asarray(p)[:, np.argsort(model.classes_)])
         return np.concatenate(parts)
 
-    def sample(self, p: Floats, positive: Any) -> Sample:
+    def sample(self, p: Floats) -> Sample:
         rows = self.tested
         groups = None if self.groups is None else self.groups[rows]
-        sample = as_sample(self.rows.y[rows], p, self.weights[rows], groups, positive, self.classes)
+        sample = as_sample(self.rows.y[rows], p, self.weights[rows], groups, self.positive, self.classes)
         return replace(sample, kept=self.rows.numbers[rows])
 
     def constant(self) -> Floats:
@@ -101,24 +92,25 @@ class CrossValidation:
     def drivers(self) -> ResultTable | None:
         if self._table is None:
             return None
-        everyone = self.sample(self.constant(), None)
+        everyone = self.sample(self.constant())
         ends = np.cumsum([len(fold.test) for fold in self.folds])[:-1]
         parts = [
             replace(everyone.take(rows), groups=None if everyone.groups is None else everyone.groups[rows])
             for rows in np.split(np.arange(len(self.tested)), ends)
         ]
-        return drivers.drivers_of(
-            [(model, self.X, own) for model, own in zip(self.models, parts, strict=True)]
-        )
+        return drivers_of([(model, self.X, own) for model, own in zip(self.models, parts, strict=True)])
 
     def drift(self) -> ResultTable | None:
         """The latest period against the rows that its model learnt from. Random folds cannot drift."""
         if self.rows.time is None or self._table is None or self._table[1].sparse:
             return None
         (schema, table), groups = self._table, self.groups
-        old, new = (_columns(schema, table.take(rows)) for rows in self.folds[-1])
-        if not old:
+        undated = [
+            k for k, column in enumerate(schema.columns) if column.kind != DATE
+        ]  # dates always move on
+        if not undated:
             return None
+        old, new = (drift_columns(schema, table.take(rows), undated) for rows in self.folds[-1])
         old_groups, new_groups = (None if groups is None else groups[rows] for rows in self.folds[-1])
         found = drift.monitor(drift.profile_columns(old, groups=old_groups), new, groups=new_groups).table
         return ResultTable(
@@ -169,30 +161,26 @@ class CrossValidation:
 
     @property
     def _for_another_prevalence(self) -> bool:
-        return hasattr(self.models[0], "model_") and getattr(self.model, "prevalence", None) is not None
+        fitted = _last_step(self.models[0])
+        return hasattr(fitted, "model_") and getattr(fitted, "prevalence", None) is not None
 
     @cached_property
     def _table(self) -> tuple[Schema, Table] | None:
         """X as typed columns, unless it is something else, such as documents or a kernel."""
-        if len(getattr(self.X, "shape", ())) != 2 or get_tags(self.model).input_tags.pairwise:
+        if not is_table(self.X) or get_tags(self.model).input_tags.pairwise:
             return None
         try:
             schema, table = Schema.of(as_frame(self.X))
         except InputError as error:  # the model's own pipeline may read what we cannot
             warn(f"the logistic baseline and the drivers are left out, because {error}")
             return None
-        return schema, table.take(self.rows.numbers) if len(self.labels) < self.count else table
+        return schema, table.take(self.rows.numbers) if len(self.labels) < table.rows else table
 
 
 class ScoreValidation(CrossValidation):
     """For a `Calibrator`, whose X is another model's output: equal scores are no copies, and no table."""
 
     _table = None
-
-    def __init__(self, positive: Any, calibrator: Calibrator, scores: Any, *design: Any) -> None:
-        super().__init__(calibrator, scores if hasattr(scores, "shape") else np.asarray(scores), *design)
-        one_column = self.X.shape[1:] in [(), (1,)]
-        self._scored = self.classes[::-1] if one_column and positive == self.classes.tolist()[0] else None
 
     def describe(self) -> str:
         others, folds = "other" if self.rows.time is None else "earlier", counted(len(self.folds), "fold")
@@ -206,17 +194,15 @@ class ScoreValidation(CrossValidation):
 
     def _fit(self, fold: Fold) -> Calibrator:
         numbers, y, weights, groups, time = self.rows.take(fold.train)
-        twin, scores = Calibrator(**self.model.get_params()), drivers.rows_of(self.X, numbers)
-        return twin.fit(scores, y, weights, groups, time, classes=self._scored)
+        twin, scores = Calibrator(**self.model.get_params()), _safe_indexing(self.X, numbers)
+        scores_first = np.shape(scores)[1:] in [(), (1,)] and self.positive == self.classes.tolist()[0]
+        return twin.fit(
+            scores, y, weights, groups, time, classes=self.classes[::-1] if scores_first else None
+        )
 
     def _test_rows(self, fold: Fold) -> Any:
-        return drivers.rows_of(self.X, self.rows.numbers[fold.test])
+        return _safe_indexing(self.X, self.rows.numbers[fold.test])
 
 
-def _columns(schema: Schema, table: Table) -> dict[str, Any]:
-    """The columns as `drift` takes them, less dates, which always move on."""
-    return {
-        column.name: (table.column(k), column.categories) if column.kind == CATEGORY else table.column(k)
-        for k, column in enumerate(schema.columns)
-        if column.kind in (NUMBER, CATEGORY)
-    }
+def _last_step(model: Any) -> Any:
+    return _last_step(model[-1]) if isinstance(model, Pipeline) else model

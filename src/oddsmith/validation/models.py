@@ -6,18 +6,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import _safe_indexing
 
 from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.decision import Policy
 from oddsmith.drift.histograms import draw_rows
 from oddsmith.errors import InputError
-from oddsmith.evaluation import drivers
 from oddsmith.evaluation.gather import Request, assess, paired_samples
-from oddsmith.evaluation.record import Evaluation
-from oddsmith.evaluation.tables import constant_like
-from oddsmith.inputs import as_vector
+from oddsmith.evaluation.muting import muted
+from oddsmith.inputs import Array, as_vector
 from oddsmith.metrics.sample import Sample
 from oddsmith.results import ResultTable
+from oddsmith.training.foreign import checked_rows
+from oddsmith.validation.drivers import drivers_of
+from oddsmith.validation.folds import CrossValidation, ScoreValidation
+from oddsmith.validation.frames import in_memory
+from oddsmith.validation.result import Evaluation
 
 NEW_ROWS = (
     "The model was fitted beforehand and these rows were given as new, so the figures hold only if "
@@ -55,22 +59,21 @@ def cross_evaluate(
     >>> cross_evaluate(GaussianNB(), *load_breast_cancer(return_X_y=True)).verdict.status
     'miscalibrated'
     """
-    from oddsmith.evaluation.folds import CrossValidation, ScoreValidation  # these bring scikit-learn
-
     _check_gives_probabilities(model)
-    task = model, X, y, sample_weight, groups, time, folds, random_state
-    run = ScoreValidation(positive, *task) if isinstance(model, Calibrator) else CrossValidation(*task)
-    request = Request(run.count, by, time, policy, threshold)
+    X, loop = in_memory(X), ScoreValidation if isinstance(model, Calibrator) else CrossValidation
+    run = loop(model, X, checked_rows(X, y, sample_weight, groups, time), positive, folds, random_state)
+    request = Request(len(as_vector(y, "y")), by, time, policy, threshold)
     request.check(len(run.classes), run.rows.numbers)
-    run.sample(run.constant(), positive)  # refuses a mistyped label before the fits, not after
+    run.sample(run.constant())  # refuses a mistyped label before the fits, not after
     run.fit(progress)
-    sample, before = run.sample(run.predict("predict_proba"), positive), None
-    if all(map(_had_probabilities, run.models)):
-        before = run.sample(run.predict("uncalibrated_proba"), positive)
-    rivals = {name: run.sample(p, positive) for name, p in run.baselines().items()}
-    request = _with_own_rule(request, run.models[0], sample.classes[-1])
-    evaluation = assess(sample, request, run.describe(), before, rivals)
-    return replace(evaluation, drivers=run.drivers(), drift=run.drift(), calibrators=run.calibrators())
+    sample = run.sample(run.predict("predict_proba"))
+    before = (
+        run.sample(run.predict("uncalibrated_proba")) if all(map(_had_probabilities, run.models)) else None
+    )
+    rivals = {name: run.sample(p) for name, p in run.baselines().items()}
+    request = _with_own_rule(request, model, run.models[0].classes_, sample)
+    findings = assess(sample, request, run.describe(), before, rivals)
+    return Evaluation.of(findings, drivers=run.drivers(), drift=run.drift(), calibrators=run.calibrators())
 
 
 def evaluate_model(
@@ -96,17 +99,18 @@ def evaluate_model(
     'too few events to tell'
     """
     _check_gives_probabilities(model)
+    X = in_memory(X)
     p = model.predict_proba(X)
-    with drivers.unheard():
+    with muted():
         raw = model.uncalibrated_proba(X) if _had_probabilities(model) else None
     sample, before = paired_samples(y, p, raw, sample_weight, groups, positive, model.classes_)
     request = Request(len(as_vector(y, "y")), by, time, policy, threshold)
     request.check(len(sample.classes), sample.kept)
-    request = _with_own_rule(request, model, sample.classes[-1])
+    request = _with_own_rule(request, model, model.classes_, sample)
     calibration = getattr(model, "calibration_", None)
-    return replace(
-        assess(sample, request, source, before, {"constant": constant_like(sample)}),
-        drivers=drivers.drivers_of([(model, drivers.indexable(X), sample)]),
+    return Evaluation.of(
+        assess(sample, request, source, before),
+        drivers=drivers_of([(model, X, sample)]),
         drift=_drift(model, X, sample) if hasattr(model, "monitor") else None,
         calibrators=None if calibration is None else calibration.comparison,
     )
@@ -117,11 +121,14 @@ def _had_probabilities(model: Any) -> bool:
     return hasattr(model, "uncalibrated_proba") and getattr(model, "kind", None) != "score"
 
 
-def _drift(model: Any, X: Any, sample: Sample) -> ResultTable:
+def _drift(model: Any, X: Any, sample: Sample) -> ResultTable | None:
     """Weighted rows are thinned to a plain sample of the population that they stand for."""
     drawn = sample.take(np.sort(draw_rows(len(sample.kept), len(sample.kept), sample.weights)))
-    with drivers.unheard():  # predicting has already warned of these rows
-        return model.monitor(drivers.rows_of(drivers.indexable(X), drawn.kept), groups=drawn.groups).table
+    try:
+        with muted():  # predicting has already warned of these rows
+            return model.monitor(_safe_indexing(X, drawn.kept), groups=drawn.groups).table
+    except InputError:  # a model of dates alone has nothing to compare
+        return None
 
 
 def _check_gives_probabilities(model: Any) -> None:
@@ -129,9 +136,9 @@ def _check_gives_probabilities(model: Any) -> None:
         raise InputError(f"{type(model).__name__} has no predict_proba; wrap it in CalibratedClassifier")
 
 
-def _with_own_rule(request: Request, model: Any, positive: Any) -> Request:
+def _with_own_rule(request: Request, model: Any, classes: Array, sample: Sample) -> Request:
     """Unless told otherwise, report the decisions that the model itself was set to make."""
-    if request.policy is not None or request.threshold is not None or positive != model.classes_[-1]:
+    if request.policy is not None or request.threshold is not None or sample.classes[-1] != classes[-1]:
         return request
     if (policy := getattr(model, "policy_", None)) is not None:
         return replace(request, policy=policy)
