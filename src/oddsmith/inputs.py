@@ -228,6 +228,14 @@ def as_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
     return weights / weights[weights > 0].mean()
 
 
+def without_zeros(weights: Floats | None) -> tuple[Floats | None, Array | slice]:
+    """What `as_weights` gave, for the rows that are present; and those rows."""
+    if weights is None or weights.all():
+        return weights, slice(None)
+    kept = np.flatnonzero(weights)
+    return weights[kept] if np.ptp(weights[kept]) else None, kept
+
+
 def effective_rows(weights: Floats) -> float:
     """Kish's effective sample size, (Σw)² / Σw²."""
     return float(weights.sum() ** 2 / (weights @ weights))

@@ -18,6 +18,7 @@ from oddsmith.inputs import (
     column_names,
     encode_labels,
     factorize,
+    without_zeros,
 )
 from oddsmith.splits import group_codes, take_groups
 
@@ -96,7 +97,7 @@ def _match(
     classes: ArrayLike | None,
 ) -> Outcomes:
     rows = len(values)
-    weights, kept = _without_zeros(as_weights(sample_weight, rows))
+    weights, kept = without_zeros(as_weights(sample_weight, rows))
     found, labels = _labels(as_vector(y, "y", rows), kept)
     named = _name_classes(found, class_count(values), header, classes, positive)
     if positive is not None and _position(positive, named) == 0:
@@ -107,13 +108,6 @@ def _match(
     return Outcomes(
         labels, values[kept], weights, take_groups(group_codes(groups, rows), kept), named, kept, rows
     )
-
-
-def _without_zeros(weights: Floats | None) -> tuple[Floats | None, Array | slice]:
-    if weights is None or weights.all():
-        return weights, slice(None)
-    kept = np.flatnonzero(weights)
-    return as_weights(weights[kept], len(kept)), kept
 
 
 def _labels(y: Array, kept: Array | slice) -> tuple[Array, Array]:

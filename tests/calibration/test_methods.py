@@ -12,8 +12,10 @@ from sklearn.isotonic import IsotonicRegression
 from oddsmith import Calibrator
 from oddsmith.calibration import spline
 from oddsmith.calibration.isotonic import fit_steps
-from oddsmith.calibration.logistic import fit_line, fit_logistic
-from oddsmith.calibration.maps import Affine, against_rest
+from oddsmith.calibration.line import Line
+from oddsmith.calibration.logistic import fit_logistic
+from oddsmith.calibration.logits import against_rest
+from oddsmith.calibration.maps import Affine
 from oddsmith.calibration.record import Calibration
 from oddsmith.calibration.scored import Cells, Scored
 
@@ -71,8 +73,8 @@ def test_platt_converges_to_the_gaussian_answer():
 
 def test_a_large_fit_reaches_the_optimum_from_its_pilot():
     s, y, weights = binary(300_000)
-    line = fit_line(s, y, weights)
-    residuals = weights * (expit(line.slope.value * s + line.intercept.value) - y)
+    line = Line(s, y * 1.0, weights).map
+    residuals = weights * (expit(line.slope * s + line.intercept) - y)
     assert abs(residuals.mean()) < 1e-8 and abs((residuals * s).mean()) < 1e-8
 
 

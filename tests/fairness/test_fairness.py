@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from oddsmith import InputError, OddsmithWarning, Policy, fairness, metrics, odds
-from oddsmith.decision.tails import Tail
+from oddsmith.calibration.isotonic import fit_steps
 from oddsmith.fairness.equal_odds import equalise
 
 
@@ -126,8 +126,7 @@ def test_equalised_cutoffs_are_exact_and_as_cheap_as_fairlearns():
 
     y, scores, by, _ = unequal(1500)
     scores = scores + (by == "b") * np.random.default_rng(1).normal(size=1500)
-    classes = [[Tail(scores[(by == name) & (y == label)], None) for label in (0, 1)] for name in "ab"]
-    a, b = equalise(classes, 1, 1)
+    a, b = equalise([fit_steps(scores[by == name], y[by == name] == 1) for name in "ab"], 1, 1)
     chance = np.where(by == "a", a.chance_of_selection(scores), b.chance_of_selection(scores))
     for label in (0, 1):
         assert chance[(y == label) & (by == "a")].mean() == pytest.approx(
@@ -167,3 +166,12 @@ def test_the_comparison_shows_the_trade_off():
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call(*unequal(200)[:3])
+
+
+def test_the_audit_has_the_error_and_the_floor_of_the_metrics():
+    rng = np.random.default_rng(0)
+    p = rng.random(500).round(1)
+    y = rng.random(500) < p
+    everyone = next(iter(fairness.audit(y, p, np.zeros(500))))
+    assert everyone["calibration_error"] == pytest.approx(metrics.expected_calibration_error(y, p))
+    assert everyone["noise_floor"] == pytest.approx(metrics.noise_floor(p))

@@ -31,6 +31,16 @@ def test_intervals_hold_although_the_heaviest_surprises_are_mostly_absent(apart)
     assert np.mean(held, axis=0).min() > 0.88
 
 
+@pytest.mark.parametrize("apart", [3, 5])
+def test_no_heavy_row_gets_a_bin_to_itself_and_the_bands_hold(apart):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(100):
+        y, p, weights = thinned(rng, apart)
+        curve = metrics.reliability_curve(y, p, sample_weight=weights)
+        held += list((curve["low"] <= curve["predicted"]) & (curve["predicted"] <= curve["high"]))
+    assert 0.935 < np.mean(held) < 0.98
+
+
 def test_the_audit_and_the_report_know_how_many_events_a_rate_rests_on():
     y, p, weights = thinned(np.random.default_rng(0), apart=3)
     found = evaluate(y, p, weights, by=np.zeros(len(y)), threshold=0.1)

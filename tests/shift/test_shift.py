@@ -167,3 +167,15 @@ def test_a_handful_of_separable_labels_give_a_modest_update(y, tmp_path):
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("rows", [2000, 300_000])
+def test_the_shares_are_the_fixed_point_of_em_even_for_a_class_of_one_sure_row(rows):
+    rng, old = np.random.default_rng(0), np.full(3, 1 / 3)
+    y = rng.choice(2, rows, p=[0.8, 0.2])
+    p = odds.softmax(2 * rng.normal(2 * np.eye(3)[y]))
+    p[1] = 0, 0, 1
+    found = shift.estimate_prevalence(p, old)
+    posterior = p * found.value / (p @ found.value)[:, None]
+    assert posterior.mean(axis=0) == pytest.approx(found.value, rel=1e-4)
+    assert (found.low < found.value).all() and (found.value < found.high).all()

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from oddsmith import odds, storage
 from oddsmith.calibration.fitting import check_method, fit_map
 from oddsmith.calibration.inverse import invert
-from oddsmith.calibration.maps import by_class
+from oddsmith.calibration.logits import by_class
 from oddsmith.calibration.reading import check_columns, in_class_order, read_labels, read_scores
 from oddsmith.calibration.record import Calibration
 from oddsmith.errors import InputError, warn

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +16,7 @@ from oddsmith.calibration.record import KINDS, WIDEST_LIMITS, Calibration, to_sc
 from oddsmith.calibration.scored import Cells, Scored
 from oddsmith.calibration.spline import fit_spline
 from oddsmith.errors import InputError
-from oddsmith.inputs import Array, Floats, check_choice
+from oddsmith.inputs import Array, Floats, as_weights, check_choice, without_zeros
 from oddsmith.splits import group_codes, time_ranks
 
 METHODS = ("auto", "none", "platt", "temperature", "isotonic", "beta", "spline", "venn_abers", "matrix")
@@ -62,8 +61,10 @@ def fit_map(
     check_method(kind, method)
     if monotone and method == "matrix":
         raise InputError('method="matrix" cannot be kept monotone; use "auto" or "temperature"')
-    rows = scores, labels, weights, group_codes(groups, len(labels)), time_ranks(time, len(labels))
-    scores, labels, weights, codes, ranks = _with_weight(*rows)
+    weights, kept = without_zeros(as_weights(weights, len(labels)))
+    design = group_codes(groups, len(labels)), time_ranks(time, len(labels))
+    codes, ranks = (None if values is None else values[kept] for values in design)
+    scores, labels = scores[kept], labels[kept]
     limits = _limits(scores, labels) if kind == "probability" and method != "none" else WIDEST_LIMITS
     scores = np.asfortranarray(to_scores(scores, limits) if kind == "probability" else scores)
     sample = Scored(scores, labels.astype(bool) if scores.ndim == 1 else labels, weights, kind != "score")
@@ -76,18 +77,6 @@ def fit_map(
     if fitted.map.direction < 0 and "not_monotone" not in fitted.notes:
         fitted.notes.setdefault("reversed", REVERSED)
     return replace(fitted, limits=limits) if kind == "probability" else fitted
-
-
-def _with_weight(
-    scores: Floats, labels: Array, weights: Floats | None, *others: Array | None
-) -> tuple[Any, ...]:
-    """The rows whose weight is above zero, with their weights scaled to average 1."""
-    if weights is None:
-        return scores, labels, None, *others
-    kept = np.flatnonzero(weights) if weights.min() == 0 else slice(None)
-    weights = weights[kept]
-    scaled = None if weights.min() == weights.max() else weights / weights.mean()
-    return scores[kept], labels[kept], scaled, *(None if codes is None else codes[kept] for codes in others)
 
 
 def _limits(p: Floats, labels: Array) -> tuple[float, float]:
@@ -129,9 +118,8 @@ def _choose(
 
 def _fit(sample: Scored, kind: str, method: str, groups: Array | None, monotone: bool) -> Calibration:
     if method == "platt" and sample.classes == 2:
-        line = platt_line(sample, monotone, groups)
-        intervals = {name: (part.low, part.high) for name, part in vars(line).items()}
-        return Calibration(Affine(line.slope.value, line.intercept.value), kind, method, intervals=intervals)
+        line = platt_line(sample, monotone)
+        return Calibration(line.map, kind, method, intervals=line.intervals(groups))
     if method == "venn_abers":
         from oddsmith.calibration.venn_abers import fit_venn_abers  # the one method that needs Numba
 

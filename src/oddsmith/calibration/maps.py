@@ -14,12 +14,9 @@ from typing import Self
 
 import numpy as np
 
+from oddsmith.calibration.logits import SUREST, against_rest, log_softmax
 from oddsmith.inputs import Floats
-from oddsmith.odds import softmax, to_probability
 from oddsmith.storage import require, stored
-
-SUREST = 2.0**-53  # nearer than this to 1, a probability is 1
-_TINY = 1e-300
 
 
 @stored("affine_map")
@@ -71,7 +68,7 @@ class Curve:
     def through(cls, knots: Floats, probabilities: Floats) -> Self:
         """The curve through probabilities at sorted knots, of which repeats count once."""
         fresh = np.concatenate([[True], knots[1:] > knots[:-1]])
-        return cls(knots[fresh], np.minimum(np.maximum(probabilities[fresh], SUREST), 1 - SUREST), True)
+        return cls(knots[fresh], np.clip(probabilities[fresh], SUREST, 1 - SUREST), True)
 
     def apply(self, scores: Floats) -> Floats:
         values = np.interp(scores, self.knots, self.values)
@@ -170,30 +167,6 @@ class Matrix:
 
 
 Map = BinaryMap | OneVsRest | Matrix
-
-
-def by_class(log_odds: Floats) -> Floats:
-    """(rows, classes) probabilities from (rows,) log odds or (rows, classes) logits."""
-    return to_probability(np.column_stack([-log_odds, log_odds])) if log_odds.ndim == 1 else softmax(log_odds)
-
-
-def log_softmax(logits: Floats) -> Floats:
-    """The log probabilities of (rows, classes) logits."""
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-
-
-def against_rest(logits: Floats) -> Floats:
-    """Each class's log odds against all the others, exact even where its probability rounds to 1."""
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    top = shifted == 0
-    masses = np.exp(shifted)
-    others = np.where(top, 0, masses).sum(axis=1, keepdims=True) + (top.sum(axis=1, keepdims=True) - 1)
-    log_odds = shifted - np.log(np.maximum(others + (1 - masses), _TINY))
-    if others.min(initial=1) < _TINY:  # the others have underflowed, so the runner-up stands for them
-        runner_up = np.where(top, -np.inf, shifted).max(axis=1, keepdims=True)
-        return np.where(top & (others < _TINY), -runner_up, log_odds)
-    return log_odds
 
 
 def _finite(values: object, dimensions: int) -> bool:

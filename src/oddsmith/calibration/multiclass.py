@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oddsmith.calibration.maps import Affine, BinaryMap, Matrix, OneVsRest, against_rest, log_softmax
+from oddsmith.calibration.logits import against_rest, log_softmax
+from oddsmith.calibration.maps import Affine, BinaryMap, Matrix, OneVsRest
 from oddsmith.calibration.newton import minimise
 from oddsmith.calibration.parametric import FEW_MISTAKES
 from oddsmith.calibration.scored import Scored

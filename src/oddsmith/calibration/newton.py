@@ -8,7 +8,7 @@ from oddsmith.inputs import Array, Floats
 
 Objective = Callable[[Floats], tuple[float, Floats, Floats]]  # the loss, its gradient and its Hessian
 
-PILOT_ROWS = 1 << 16  # a large fit starts from the fit to about this many of its rows
+PILOT_ROWS = 1 << 16
 _MOST_STEPS = 100
 _MOST_HALVINGS = 60
 
@@ -30,6 +30,11 @@ def minimise(objective: Objective, start: Floats, non_negative: Array | None = N
             break
         point, (loss, gradient, hessian) = point + step, trial
     return point, hessian
+
+
+def pilot_step(rows: int) -> int:
+    """A large fit starts from the fit to every so-manyth row; 0 where the rows are too few to need it."""
+    return rows // PILOT_ROWS | 1 if rows > 4 * PILOT_ROWS else 0
 
 
 def damped(hessian: Floats) -> Floats:

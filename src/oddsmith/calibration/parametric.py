@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from oddsmith.calibration.logistic import Line, fit_line, fit_logistic, standard_design
+from oddsmith.calibration.line import Line
+from oddsmith.calibration.logistic import fit_logistic
 from oddsmith.calibration.maps import Affine, Beta
 from oddsmith.calibration.scored import Scored
-from oddsmith.inputs import Array, Floats
+from oddsmith.inputs import Floats
 
 FEW_MISTAKES = 5  # with fewer rows on the wrong side, raw labels would drive a slope toward infinity
 _PLAUSIBLE_SLOPES = (1e-3, 1e3)
@@ -20,18 +21,13 @@ def smoothed_targets(sample: Scored) -> Floats:
     return targets
 
 
-def platt_line(sample: Scored, monotone: bool, groups: Array | None = None) -> Line:
-    """σ(a·s + b) by maximum likelihood on smoothed targets (Platt, 1999), with intervals."""
-    targets = smoothed_targets(sample)
-    return fit_line(sample.scores, targets, sample.weights, groups=groups, increasing=monotone)
+def platt_line(sample: Scored, monotone: bool) -> Line:
+    """σ(a·s + b) by maximum likelihood on smoothed targets (Platt, 1999)."""
+    return Line(sample.scores, smoothed_targets(sample), sample.weights, monotone)
 
 
 def fit_platt(sample: Scored, monotone: bool) -> Affine:
-    """`platt_line` without the cost of the intervals."""
-    design, to_line = standard_design(sample.scores)
-    bounded = np.array([True, False]) if monotone else None
-    beta, _ = fit_logistic(design, smoothed_targets(sample), sample.weights, non_negative=bounded)
-    return Affine(*(to_line @ beta).tolist())
+    return platt_line(sample, monotone).map
 
 
 def fit_temperature(sample: Scored, monotone: bool) -> Affine:

@@ -13,6 +13,7 @@ from oddsmith.inputs import (
     class_count,
     column_names,
     encode_labels,
+    without_zeros,
 )
 
 
@@ -43,7 +44,7 @@ def read_labels(
     y, named = as_vector(y, "y", len(values)), None if classes is None else as_vector(classes, "classes")
     if named is not None and len(set(named.tolist())) < len(named):
         raise InputError(f"classes is {listed(named)}; name each class once")
-    kept = slice(None) if weights is None or weights.all() else weights > 0
+    kept = without_zeros(weights)[1]
     found, codes = encode_labels(y[kept], classes=named)
     if not len(codes) or codes.min() == codes.max():
         raise InputError(f"y has only one class, {listed(y[kept][:1])}; give rows of at least two classes")

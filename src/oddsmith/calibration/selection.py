@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.calibration.isotonic import fit_isotonic
-from oddsmith.calibration.maps import Affine, Map, log_softmax
+from oddsmith.calibration.logits import log_softmax
+from oddsmith.calibration.maps import Affine, Map
 from oddsmith.calibration.multiclass import fit_matrix, fit_shared_spline, fit_shared_temperature
 from oddsmith.calibration.parametric import fit_beta, fit_platt, fit_temperature
 from oddsmith.calibration.scored import Cells, Scored, design_effect

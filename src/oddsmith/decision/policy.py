@@ -244,7 +244,7 @@ class Policy:
         return limited
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     """Values that belong to rows stay out of logs and reports."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{k!r}: ({', '.join(map(_shown, v))})" for k, v in value.items()) + "}"

@@ -104,7 +104,7 @@ class TableProfile:
 
 
 def profile_columns(
-    columns: Columns, weights: ArrayLike | None = None, groups: ArrayLike | None = None
+    columns: Columns, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
 ) -> TableProfile:
     """Describe each column from up to 6,000 rows drawn at random.
 
@@ -113,7 +113,7 @@ def profile_columns(
     """
     columns = _checked(columns)
     rows = count_rows(columns)
-    drawn = histograms.draw_rows(rows, _MOST_ROWS, weights)
+    drawn = histograms.draw_rows(rows, _MOST_ROWS, sample_weight)
     profiles: dict[str, NumberProfile | CategoryProfile] = {}
     finite = {}
     for name, column in columns.items():
@@ -127,8 +127,8 @@ def profile_columns(
                 [0, *ordered.searchsorted([*edges.tolist(), np.inf], "right").tolist(), len(drawn)]
             )
             profiles[name] = NumberProfile(edges, below[1:] - below[:-1])
-    if weights is not None and not np.all(weights):
-        columns = {name: columns[name][np.ravel(weights) > 0] for name in finite}
+    if sample_weight is not None and not np.all(sample_weight):
+        columns = {name: columns[name][np.ravel(sample_weight) > 0] for name in finite}
     return TableProfile(profiles, histograms.independence_of(groups, rows, drawn), scales_of(finite, columns))
 
 

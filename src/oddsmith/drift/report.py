@@ -1,12 +1,12 @@
 """New rows against the stored profiles: columns, probabilities and, given labels, calibration."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.drift.columns import Columns, TableProfile, count_rows
+from oddsmith.drift.columns import CategoryProfile, Columns, NumberProfile, TableProfile, count_rows
 from oddsmith.drift.histograms import Histogram, compare, independence_of
 from oddsmith.drift.scores import ScoreProfile
 from oddsmith.errors import InputError, listed
@@ -75,7 +75,7 @@ def monitor(
     if (table is None) != (columns is None) or (p is None) != (scores is None and y is None):
         raise InputError("give table together with columns, and p together with scores or y")
     new = {} if table is None or columns is None else table.matching(columns)
-    forecast: Any = None if p is None else as_class_probabilities(p)
+    forecast = np.empty(0) if p is None else as_class_probabilities(p)
     if not (rows := count_rows(new) if p is None else len(forecast)):
         raise InputError("there are no new rows to compare")
     if new and rows != count_rows(new):
@@ -95,7 +95,13 @@ def monitor(
     return _report(findings, false_alarms, rows)
 
 
-def _change(name: str, kind: str, profile: Any, independence: float, new: Histogram) -> _Finding:
+def _change(
+    name: str,
+    kind: str,
+    profile: NumberProfile | CategoryProfile | ScoreProfile,
+    independence: float,
+    new: Histogram,
+) -> _Finding:
     old = Histogram(profile.counts, independence)
     change = compare(old, new, profile.ordered_cells)
     cell = change.cell
@@ -103,10 +109,16 @@ def _change(name: str, kind: str, profile: Any, independence: float, new: Histog
     return _Finding(name, kind, change.size, change.p_value, change.material, detail)
 
 
-def _calibration(*arguments: Any) -> _Finding:
+def _calibration(
+    y: ArrayLike,
+    p: ArrayLike,
+    groups: ArrayLike | None,
+    classes: ArrayLike | None,
+    labelled: ArrayLike | None,
+) -> _Finding:
     from oddsmith.drift.calibration import miscalibration  # it brings SciPy, which predicting does not need
 
-    size, detail, p_value = miscalibration(*arguments)
+    size, detail, p_value = miscalibration(y, p, groups, classes, labelled)
     return _Finding("(calibration)", "calibration", size, p_value, size >= _LEAST_MISCALIBRATION, detail)
 
 

@@ -67,7 +67,7 @@ class ScoreProfile:
 
 
 def profile_scores(
-    p: ArrayLike, weights: ArrayLike | None = None, groups: ArrayLike | None = None
+    p: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
 ) -> ScoreProfile:
     """Describe held-out or out-of-fold probabilities. Those of the training rows are too confident.
 
@@ -75,7 +75,7 @@ def profile_scores(
     ScoreProfile(200 rows, 2 classes)
     """
     checked = as_class_probabilities(p)
-    drawn = histograms.draw_rows(len(checked), _MOST_ROWS, weights)
+    drawn = histograms.draw_rows(len(checked), _MOST_ROWS, sample_weight)
     sample = checked[drawn]
     positions = _positions(sample)
     edges = histograms.edges_of(np.sort(positions))

@@ -9,11 +9,20 @@ from numpy.typing import ArrayLike
 from oddsmith import odds
 from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.calibration.logistic import fit_logistic
-from oddsmith.calibration.maps import by_class
+from oddsmith.calibration.logits import by_class, finite_log_odds
 from oddsmith.errors import InputError, listed, warn
-from oddsmith.fairness.subgroups import as_subgroups, joined
-from oddsmith.inputs import Array, Floats, as_vector, as_weights, check_number, effective_rows, encode_labels
-from oddsmith.pooling import rows_by_code
+from oddsmith.fairness.subgroups import By, as_subgroups, joined
+from oddsmith.inputs import (
+    Array,
+    Floats,
+    as_vector,
+    as_weights,
+    check_number,
+    effective_rows,
+    encode_labels,
+    without_zeros,
+)
+from oddsmith.pooling import pool, rows_by_code
 from oddsmith.results import ResultTable
 
 _VARIANCES = np.geomspace(0.02, 2, 25) ** 2  # how much subgroups may differ, in intercept or in slope
@@ -31,7 +40,7 @@ class GroupCalibration:
     slopes: Floats
     intercepts: Floats
 
-    def decision_function(self, scores: ArrayLike, by: Any) -> Floats:
+    def decision_function(self, scores: ArrayLike, by: By) -> Floats:
         """The log odds. A subgroup that was not seen at fit gets the pooled ones, with a warning."""
         pooled = self.pooled.decision_function(scores)
         subgroups = as_subgroups(by, len(pooled))
@@ -46,7 +55,7 @@ class GroupCalibration:
             warn(f"{(of_row < 0).sum():,} rows of subgroups not seen at fit ({unseen}) get the pooled fit")
         return np.append(self.slopes, 1)[of_row] * pooled + np.append(self.intercepts, 0)[of_row]
 
-    def predict_proba(self, scores: ArrayLike, by: Any) -> Floats:
+    def predict_proba(self, scores: ArrayLike, by: By) -> Floats:
         """(rows, 2) probabilities, with columns as in `pooled.classes_`."""
         return by_class(self.decision_function(scores, by))
 
@@ -74,7 +83,7 @@ class GroupCalibration:
 def calibrate_by_group(
     y: ArrayLike,
     scores: ArrayLike,
-    by: Any,
+    by: By,
     *,
     kind: str,
     method: str = "platt",
@@ -93,12 +102,14 @@ def calibrate_by_group(
     pooled = Calibrator(kind, method).fit(scores, y, sample_weight)
     if (log_odds := pooled.decision_function(scores)).ndim != 1:
         raise InputError("calibration by group takes two classes; take one against the rest")
-    weights = as_weights(sample_weight, len(log_odds))
-    kept: Array | slice = slice(None) if weights is None else weights > 0
-    labels = encode_labels(as_vector(y, "y")[kept], classes=pooled.classes_)[1].astype(np.float64)
+    weights, kept = without_zeros(as_weights(sample_weight, len(log_odds)))
+    labels = encode_labels(as_vector(y, "y")[kept], classes=pooled.classes_)[1]
     subgroups = as_subgroups(by, len(log_odds), kept)
-    log_odds, weights = log_odds[kept], np.ones(len(labels)) if weights is None else weights[kept]
-    parts = [_Part.of(log_odds[rows], labels[rows], weights[rows]) for rows in rows_by_code(subgroups.codes)]
+    log_odds = log_odds[kept]
+    parts = [
+        _Part.of(log_odds[rows], labels[rows], None if weights is None else weights[rows])
+        for rows in rows_by_code(subgroups.codes)
+    ]
     variances = _prior_variances(parts)
     slopes, intercepts = np.transpose([part.line(variances) for part in parts])
     rows = np.bincount(subgroups.codes)
@@ -107,50 +118,44 @@ def calibrate_by_group(
 
 @dataclass(frozen=True)
 class _Part:
-    """One subgroup's rows. About `centre`, what they say of slope and of intercept is independent."""
+    """One subgroup's rows, pooled. About `centre`, what they say of slope and of intercept is independent."""
 
     log_odds: Floats
-    labels: Floats
+    rates: Floats
     weights: Floats
     centre: float
     pull: Floats
     information: Floats
 
     @classmethod
-    def of(cls, log_odds: Floats, labels: Floats, weights: Floats) -> "_Part":
-        weights = weights * effective_rows(weights) / weights.sum()
-        p = odds.to_probability(log_odds)
+    def of(cls, log_odds: Floats, labels: Array, weights: Floats | None) -> "_Part":
+        if weights is not None:
+            weights = weights * effective_rows(weights) / weights.sum()
+        p, weights, rates = pool(odds.to_probability(log_odds), weights, labels)
+        log_odds = finite_log_odds(p)
         curvature = weights * np.maximum(p * (1 - p), 1e-12)
         centre = float(np.average(log_odds, weights=curvature))
         design = np.array([log_odds - centre, np.ones(len(p))])
-        return cls(
-            log_odds, labels, weights, centre, design @ (weights * (labels - p)), design**2 @ curvature
-        )
+        return cls(log_odds, rates, weights, centre, design @ (weights * (rates - p)), design**2 @ curvature)
 
     def line(self, variances: Floats) -> tuple[float, float]:
         """The slope and intercept. The slope stays positive, so that a cutoff is still a cutoff."""
-        centred, ones, penalty = (
-            self.log_odds - self.centre,
-            np.ones(len(self.labels)),
-            np.diag(1 / variances),
-        )
+        centred, ones = self.log_odds - self.centre, np.ones(len(self.rates))
+        penalty = np.diag(1 / variances)
         steeper, shift = fit_logistic(
-            np.array([centred, ones]), self.labels, self.weights, offset=self.log_odds, penalty=penalty
+            np.array([centred, ones]), self.rates, self.weights, offset=self.log_odds, penalty=penalty
         )[0]
         if (slope := max(1 + steeper, _LEAST_SLOPE)) == _LEAST_SLOPE:
             flat = self.centre + slope * centred
             (shift,) = fit_logistic(
-                ones[None], self.labels, self.weights, offset=flat, penalty=penalty[1:, 1:]
+                ones[None], self.rates, self.weights, offset=flat, penalty=penalty[1:, 1:]
             )[0]
         return slope, shift + (1 - slope) * self.centre
 
 
 def _prior_variances(parts: list[_Part]) -> Floats:
     """For slope and for intercept, the variance under which the subgroups' pulls are likeliest."""
-    pulls, information = (
-        np.array([part.pull for part in parts]),
-        np.array([part.information for part in parts]),
-    )
+    pulls, information = np.stack([(part.pull, part.information) for part in parts], axis=1)
     variances = _VARIANCES[:, None, None]
     evidence = pulls**2 * variances / (1 + variances * information) - np.log1p(variances * information)
     return _VARIANCES[evidence.sum(axis=1).argmax(axis=0)]

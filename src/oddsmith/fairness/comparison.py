@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
+from oddsmith.calibration.isotonic import Steps, fit_steps
 from oddsmith.decision.policy import Policy
-from oddsmith.decision.tails import Tail
 from oddsmith.decision.value import mean_cost
 from oddsmith.errors import InputError, OddsmithWarning, listed
 from oddsmith.fairness.calibration import calibrate_by_group
 from oddsmith.fairness.equal_odds import Lottery, equalise
 from oddsmith.fairness.rates import audit
-from oddsmith.fairness.subgroups import as_subgroups
+from oddsmith.fairness.subgroups import By, as_subgroups
 from oddsmith.inputs import Array, Floats
 from oddsmith.outcomes import with_scores
+from oddsmith.pooling import rows_by_code
 from oddsmith.results import ResultTable
 from oddsmith.splits import make_folds, take_groups
 
@@ -48,19 +49,20 @@ class _Rows(NamedTuple):
     labels: Array
     scores: Floats
     subgroups: Array
-    weights: Floats
+    weights: Floats | None
 
     def take(self, rows: Array) -> "_Rows":
-        return _Rows(*(column[rows] for column in self))
+        weights = None if self.weights is None else self.weights[rows]
+        return _Rows(self.labels[rows], self.scores[rows], self.subgroups[rows], weights)
 
-    def tail(self, subgroup: int, label: int) -> Tail:
-        own = self.take((self.subgroups == subgroup) & (self.labels == label))
-        return Tail(own.scores, own.weights)
+    def steps(self) -> Steps:
+        return fit_steps(self.scores, self.labels == 1, self.weights)
 
     def rates(self, selected: Floats) -> Floats:
         """(subgroups, 2): the false and the true positive rate."""
         cells = 2 * self.subgroups + self.labels
-        return (np.bincount(cells, self.weights * selected) / np.bincount(cells, self.weights)).reshape(-1, 2)
+        hits = np.bincount(cells, selected if self.weights is None else self.weights * selected)
+        return (hits / np.bincount(cells, self.weights)).reshape(-1, 2)
 
 
 class _Approaches:
@@ -71,16 +73,16 @@ class _Approaches:
         self.calibration = calibrate_by_group(
             rows.labels, rows.scores, rows.subgroups, kind=kind, method=method, sample_weight=rows.weights
         )
-        classes = [(rows.tail(code, 0), rows.tail(code, 1)) for code in range(len(self.calibration.keys))]
-        self.lotteries = equalise(classes, policy.false_positive, policy.false_negative)
+        steps = [rows.take(own).steps() for own in rows_by_code(rows.subgroups)]
+        self.lotteries = equalise(steps, policy.false_positive, policy.false_negative)
 
     def apply(self, rows: _Rows) -> tuple[Floats, Floats]:
         """Each approach's probabilities, and its chance of selecting each row."""
-        pooled = self.calibration.pooled.predict_proba(rows.scores)[:, 1]
-        own = self.calibration.predict_proba(rows.scores, rows.subgroups)[:, 1]
+        pooled = odds.to_probability(self.calibration.pooled.decision_function(rows.scores))
+        own = odds.to_probability(self.calibration.decision_function(rows.scores, rows.subgroups))
         drawn = np.empty(len(own))
-        for code, lottery in enumerate(self.lotteries):
-            drawn[rows.subgroups == code] = lottery.chance_of_selection(rows.scores[rows.subgroups == code])
+        for members, lottery in zip(rows_by_code(rows.subgroups), self.lotteries, strict=False):
+            drawn[members] = lottery.chance_of_selection(rows.scores[members])
         return np.array([pooled, own, pooled]), np.vstack(
             [odds.classify([pooled, own], self.threshold), drawn]
         )
@@ -95,7 +97,7 @@ class _Approaches:
 def compare(
     y: ArrayLike,
     scores: ArrayLike,
-    by: Any,
+    by: By,
     policy: Policy | float = 0.5,
     *,
     kind: str,
@@ -120,9 +122,8 @@ def compare(
     prices = _as_prices(policy)
     outcomes = with_scores(y, scores, sample_weight, groups, positive)
     subgroups, units = as_subgroups(by, outcomes.given, outcomes.kept), outcomes.groups
-    weights = outcomes.all_weights()
-    rows = _Rows(outcomes.labels, outcomes.values, subgroups.codes, weights)
-    _check_both_classes(rows, subgroups.names, np.arange(len(weights)))
+    rows = _Rows(outcomes.labels, outcomes.values, subgroups.codes, outcomes.weights)
+    _check_both_classes(rows, subgroups.names, slice(None))
     fitted = _Approaches(rows, prices, kind, method)
     if fitted.calibration.pooled.calibration_.map.direction != 1:
         raise InputError(
@@ -166,10 +167,10 @@ def _figures(
     """One approach's figures: overall, and for each subgroup."""
     audited = audit(rows.labels, p, rows.subgroups, sample_weight=rows.weights, groups=units)
     calibration = {name: audited[name][1:] for name in ("calibration_error", "noise_floor")}
-    shares, rates = np.bincount(rows.subgroups, rows.weights) / rows.weights.sum(), rows.rates(selected)
+    sizes, rates = np.bincount(rows.subgroups, rows.weights), rows.rates(selected)
     costs = np.where(rows.labels, policy.false_negative * (1 - selected), policy.false_positive * selected)
     cost = mean_cost(costs, policy, rows.weights, units)
-    overall = {name: float(shares @ values) for name, values in calibration.items()}
+    overall = {name: float(np.average(values, weights=sizes)) for name, values in calibration.items()}
     overall["equalized_odds_gap"] = np.ptp(rates, axis=0).max()
     overall |= {"cost": cost.value, "cost_low": cost.low, "cost_high": cost.high}
     return overall, {"true_positive_rate": rates[:, 1], "false_positive_rate": rates[:, 0], **calibration}
@@ -190,7 +191,7 @@ def _as_prices(policy: Policy | float) -> Policy:
     return policy
 
 
-def _check_both_classes(rows: _Rows, names: list[str], counted: Array) -> None:
+def _check_both_classes(rows: _Rows, names: list[str], counted: Array | slice) -> None:
     cells = np.bincount((2 * rows.subgroups + rows.labels)[counted], minlength=2 * len(names)).reshape(-1, 2)
     if len(names) < 2:
         raise InputError(f"by has only one subgroup, {listed(names)}; a comparison needs two or more")

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
-from scipy.spatial import ConvexHull
 
-from oddsmith.decision.tails import Tail
+from oddsmith.calibration.isotonic import Steps
 from oddsmith.inputs import Floats
 
 
@@ -25,12 +24,10 @@ class Lottery(NamedTuple):
         return (scores[:, None] >= self.cutoffs) @ self.chances
 
 
-def equalise(
-    subgroups: list[tuple[Tail, Tail]], false_positive: float, false_negative: float
-) -> list[Lottery]:
-    """From each subgroup's negatives and positives, and what each error costs."""
-    cutoffs, rates = zip(*(_operating_points(*classes) for classes in subgroups), strict=True)
-    totals = np.sum([[tail.total for tail in classes] for classes in subgroups], axis=0)
+def equalise(subgroups: list[Steps], false_positive: float, false_negative: float) -> list[Lottery]:
+    """From each subgroup's isotonic fit, and what each error costs."""
+    cutoffs, rates = zip(*map(_operating_points, subgroups), strict=True)
+    totals = np.sum([_by_class(steps).sum(axis=0) for steps in subgroups], axis=0)
     prices = totals * [false_positive, -false_negative]
     # The unknowns are the chance of every cutoff, and last the two rates that all subgroups share.
     own = sparse.block_diag([sparse.coo_array([*points.T, np.ones(len(points))]) for points in rates])
@@ -44,13 +41,15 @@ def equalise(
     return [_lottery(*pair) for pair in zip(cutoffs, parts, strict=True)]
 
 
-def _operating_points(negatives: Tail, positives: Tail) -> tuple[Floats, Floats]:
-    """The corners of the ROC curve's convex hull, from which any other point on it can be mixed."""
-    cutoffs = np.concatenate([[-np.inf], np.union1d(negatives.scores, positives.scores)[1:], [np.inf]])
-    rates = np.column_stack([tail.above(cutoffs) / tail.total for tail in (negatives, positives)])
-    diagonal = np.ptp(rates[:, 1] - rates[:, 0]) < 1e-9
-    corners = np.array([0, -1]) if diagonal else ConvexHull(rates).vertices
-    return cutoffs[corners], rates[corners]
+def _operating_points(steps: Steps) -> tuple[Floats, Floats]:
+    """Isotonic steps start at the corners of the ROC curve's convex hull, so those are all that is needed."""
+    above = np.cumsum(_by_class(steps)[::-1], axis=0)[::-1]
+    return np.concatenate([[-np.inf], steps.low[1:], [np.inf]]), np.vstack([above / above[0], [0, 0]])
+
+
+def _by_class(steps: Steps) -> Floats:
+    """(steps, 2): the weight of the negatives and of the positives."""
+    return np.column_stack([1 - steps.rate, steps.rate]) * steps.weight[:, None]
 
 
 def _lottery(cutoffs: Floats, chances: Floats) -> Lottery:

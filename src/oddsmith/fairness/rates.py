@@ -1,20 +1,18 @@
 """Calibration and error rates for each subgroup and intersection."""
 
-from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln, xlog1py, xlogy
 
 from oddsmith import odds
 from oddsmith.errors import listed
-from oddsmith.fairness.subgroups import Subgroups, as_subgroups, joined
+from oddsmith.fairness.subgroups import By, Subgroups, as_subgroups, joined
 from oddsmith.inputs import Array, Floats, check_number
-from oddsmith.metrics.binned import BINS
+from oddsmith.metrics.binned import BINS, equal_width
 from oddsmith.metrics.intervals import UNKNOWN, rate_of, wilson
-from oddsmith.metrics.noise import floor_of
+from oddsmith.metrics.noise import floor_of, mean_gap, trials_like
 from oddsmith.metrics.sample import Forecasts
 from oddsmith.outcomes import Outcomes, with_two_classes
 from oddsmith.pooling import blocks, rows_by_code
@@ -60,7 +58,7 @@ class Audit(ResultTable):
 def audit(
     y: ArrayLike,
     p: ArrayLike,
-    by: ArrayLike | Mapping[str, ArrayLike],
+    by: By,
     threshold: float = 0.5,
     *,
     sample_weight: ArrayLike | None = None,
@@ -102,10 +100,8 @@ def _tally(outcomes: Outcomes, subgroups: Subgroups, threshold: float) -> Floats
     sums = np.zeros((4, len(subgroups.keys) * BINS * 4))
     for rows in blocks(len(outcomes.labels)):
         p = outcomes.values[rows]
-        bins = (p * np.nextafter(BINS, 0)).astype(np.uint8)  # an edge belongs to the bin below it
-        cells = subgroups.codes[rows] * (BINS * 4) + (
-            bins * 4 + outcomes.labels[rows] * 2 + odds.classify(p, threshold)
-        )
+        kinds = outcomes.labels[rows] * 2 + odds.classify(p, threshold)
+        cells = (subgroups.codes[rows] * BINS + equal_width(p, BINS)) * 4 + kinds
         terms = {_ROWS: None, _EXPECTED: p, _VARIANCE: p * (1 - p)}
         if outcomes.weights is not None:
             w = outcomes.weights[rows]
@@ -136,13 +132,9 @@ def _figures(tally: Floats) -> dict[str, Any]:
 
 
 def _chance_gap(by_bin: Floats) -> float:
-    """Σ E|observed − expected| over the bins, by de Moivre's mean absolute deviation of a binomial."""
-    weight, rate = by_bin[_WEIGHT], np.minimum(by_bin[_EXPECTED] / by_bin[_WEIGHT], 1)
-    others = np.maximum(np.round(weight**2 * rate * (1 - rate) / by_bin[_VARIANCE]), 1) - 1
-    mode = np.minimum(np.floor((others + 1) * rate), others)
-    ways = gammaln(others + 1) - gammaln(mode + 1) - gammaln(others - mode + 1)
-    chance = np.exp(ways + xlogy(mode, rate) + xlog1py(others - mode, -rate))
-    return float(weight @ (2 * rate * (1 - rate) * chance))
+    """Σ E|observed − expected| over the bins."""
+    weights, rates = by_bin[_WEIGHT], np.minimum(by_bin[_EXPECTED] / by_bin[_WEIGHT], 1)
+    return float(weights @ mean_gap(trials_like(rates, by_bin[_VARIANCE], weights), rates))
 
 
 def _design(outcomes: Outcomes) -> Forecasts | None:

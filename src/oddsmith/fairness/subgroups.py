@@ -4,9 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oddsmith.errors import InputError
 from oddsmith.inputs import Array, as_vector, column_names, factorize, is_missing
+
+By = ArrayLike | Mapping[str, ArrayLike]  # a data frame counts as either
 
 _MOST_LEVELS_OF_A_NUMBER = 50
 MISSING = "(missing)"
@@ -42,7 +45,7 @@ def joined(parts: Iterable[Any]) -> str:
     return " & ".join(map(str, parts)) or "all"
 
 
-def as_subgroups(by: Any, rows: int, kept: Array | slice = slice(None)) -> Subgroups:
+def as_subgroups(by: By, rows: int, kept: Array | slice = slice(None)) -> Subgroups:
     """The intersections of a vector, a mapping of vectors, a data frame or a two-dimensional array."""
     columns = _columns_of(by)
     if not columns:

@@ -87,16 +87,26 @@ def binned_error(
     return float(gather_for(forecasts, kind, bins, strategy).error(kind))
 
 
+def equal_width(p: Floats, bins: int) -> Array:
+    """Each probability's bin. An edge belongs to the bin below it."""
+    upper = np.ceil(p * bins)
+    upper -= p <= (upper - 1) / bins  # the product may round across an edge, either way
+    upper += p > upper / bins
+    return np.maximum(upper - 1, 0).astype(np.intp)
+
+
 def _assign(forecasts: Forecasts, bins: int, strategy: Strategy) -> Array:
     if strategy == "width":
-        upper = np.ceil(forecasts.p * bins)
-        upper -= forecasts.p <= (upper - 1) / bins  # the product may round across an edge, either way
-        upper += forecasts.p > upper / bins
-        return np.maximum(upper - 1, 0).astype(np.intp)
-    mass = forecasts.weights
-    if strategy == "information":
-        # Rows near 0 or 1 say little each, so it takes more of them to fill a bin. The root keeps
-        # bins for the tails, where a wrong probability would otherwise go unseen.
-        variance = forecasts.inside * (1 - forecasts.inside)
-        mass = mass * (np.sqrt(variance * (forecasts.shares @ variance)) + variance)
+        return equal_width(forecasts.p, bins)
+    mass = forecasts.weights if strategy == "mass" else _information(forecasts)
     return np.minimum((forecasts.share_below(mass) * bins).astype(np.intp), bins - 1)
+
+
+def _information(forecasts: Forecasts) -> Floats:
+    """Rows near 0 or 1 say little each, so it takes more of them to fill a bin.
+
+    The root keeps bins for the tails, where a wrong probability would otherwise go unseen. Thinning is
+    undone, or a heavy non-event would fill a bin by itself, and its outcome would have chosen the edges.
+    """
+    weights, variance = forecasts.as_drawn()
+    return weights * (np.sqrt(variance * np.average(variance, weights=weights)) + variance)

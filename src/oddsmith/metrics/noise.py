@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import betaln, xlog1py, xlogy
 
-from oddsmith.inputs import Floats
+from oddsmith.inputs import Array, Floats
 from oddsmith.metrics.binned import BINS, Bins, Error, Strategy, gather, gather_for
 from oddsmith.metrics.sample import Forecasts
 from oddsmith.results import LEVEL, UPPER, Estimate
@@ -24,12 +25,27 @@ def floor_of(
 ) -> float:
     """The mean error that these probabilities would show if the outcomes were drawn from them."""
     gathered = gather_for(forecasts, kind, bins, strategy)
-    trials = np.maximum(np.round(_trials(forecasts, gathered)), 1).astype(np.int64)
+    variances = np.bincount(gathered.of_row, forecasts.chance_variance)
+    trials = trials_like(gathered.predicted, variances, gathered.shares * forecasts.weights.sum())
+    inflation, chances = math.sqrt(_design_effect(forecasts, strategy)), np.clip(gathered.predicted, 0, 1)
+    if kind == "expected":
+        return inflation * float(gathered.shares @ mean_gap(trials, chances))
     shape = (_SMOOTH_DRAWS if kind == "smooth" else _DRAWS, len(trials))
-    rates = np.random.default_rng(0).binomial(trials, np.clip(gathered.predicted, 0, 1), shape) / trials
-    inflation = math.sqrt(_design_effect(forecasts, strategy))
-    observed = gathered.predicted + inflation * (rates - gathered.predicted)
-    return float(replace(gathered, observed=observed).error(kind).mean())
+    rates = np.random.default_rng(0).binomial(trials, chances, shape) / trials
+    return float(replace(gathered, observed=chances + inflation * (rates - chances)).error(kind).mean())
+
+
+def trials_like(rates: Floats, variances: Floats, weights: Floats) -> Array:
+    """For each bin, the number of equal coin tosses whose rate is as noisy as its own."""
+    return np.clip(np.round(rates * (1 - rates) * weights**2 / variances), 1, 1e15).astype(np.int64)
+
+
+def mean_gap(trials: Array, rates: Floats) -> Floats:
+    """E|observed rate − rate|, by de Moivre's mean absolute deviation of a binomial."""
+    others = trials - 1
+    mode = np.minimum(np.floor(trials * rates), others)
+    ways = -np.log(trials) - betaln(mode + 1, others - mode + 1)
+    return 2 * rates * (1 - rates) * np.exp(ways + xlogy(mode, rates) + xlog1py(others - mode, -rates))
 
 
 def expected_error_of(forecasts: Forecasts) -> Estimate:
@@ -57,14 +73,6 @@ def expected_error_of(forecasts: Forecasts) -> Estimate:
     )
     low, high = (float(np.interp(seen, np.maximum.accumulate(ends), truths)) for ends in (most, least))
     return Estimate(seen, min(low, seen), min(max(high, seen), 1.0))
-
-
-def _trials(forecasts: Forecasts, bins: Bins) -> Floats:
-    """For each bin, the number of equal coin tosses whose rate is as noisy as its own."""
-    variance = np.bincount(bins.of_row, forecasts.chance_variance) / np.square(
-        bins.shares * forecasts.weights.sum()
-    )
-    return np.clip(bins.predicted * (1 - bins.predicted) / variance, 1, 1e15)
 
 
 def _residuals(forecasts: Forecasts, bins: Bins) -> Floats:

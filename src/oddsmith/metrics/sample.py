@@ -1,5 +1,6 @@
 """The two forms that every measure works on: all classes together, and one event against the rest."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,18 +48,37 @@ class Forecasts:
         return np.clip(self.p, SMALLEST, 1 - SMALLEST)
 
     @cached_property
-    def chance_variance(self) -> Floats:
-        """The variance of each row's weight · (outcome − p), if the probabilities are right.
+    def thinning(self) -> tuple[float, float] | None:
+        """What a non-event weighs, and an event, at like probabilities; None if nothing tells them apart.
 
-        Weights may follow the outcome, as when non-events were thinned. So each row's weight is split
-        into its outcome's usual weight, found at like probabilities, and a part of its own.
+        Weights may follow the outcome, as when non-events were thinned. So each row's weight is taken
+        for its outcome's weight times a part of its own.
         """
         p, y, weights = self.inside, self.outcomes, self.weights
-        variance, sides = np.square(weights) * p * (1 - p), (weights * y * (1 - p), weights * (1 - y) * p)
-        if np.ptp(weights) == 0 or not all(side.any() for side in sides):
+        if np.ptp(weights) == 0 or not 0 < self.rate < 1:
+            return None
+        sides = weights * (1 - y) * p, weights * y * (1 - p)
+        of_others, of_events = (math.exp(np.average(np.log(weights), weights=side)) for side in sides)
+        return of_others, of_events
+
+    @cached_property
+    def chance_variance(self) -> Floats:
+        """The variance of each row's weight · (outcome − p), if the probabilities are right."""
+        p, y = self.inside, self.outcomes
+        variance = np.square(self.weights) * p * (1 - p)
+        if self.thinning is None:
             return variance
-        of_events, of_others = (np.exp(np.average(np.log(weights), weights=side)) for side in sides)
+        of_others, of_events = self.thinning
         return variance * ((1 - p) * of_events + p * of_others) / (y * of_events + (1 - y) * of_others)
+
+    def as_drawn(self) -> tuple[Floats, Floats]:
+        """Each row's own part of its weight, and the variance of its outcome among the rows as drawn."""
+        p, y = self.inside, self.outcomes
+        if self.thinning is None:
+            return self.weights, p * (1 - p)
+        of_others, of_events = self.thinning
+        events, others = p / of_events, (1 - p) / of_others
+        return self.weights / (y * of_events + (1 - y) * of_others), events * others / (events + others) ** 2
 
     @cached_property
     def usual_weights(self) -> tuple[float, float] | None:
@@ -85,6 +105,8 @@ class Forecasts:
 
 class Pooled(Forecasts):
     """Each entry stands for `weights` independent rows of one probability, and `outcomes` is their rate."""
+
+    thinning = None
 
     @cached_property
     def chance_variance(self) -> Floats:

@@ -4,7 +4,6 @@ import bisect
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -85,7 +84,7 @@ class Candidates:
 
 def as_candidates(p: ArrayLike) -> Candidates:
     """From each candidate's probability, or from one hit rate that holds for any number of them."""
-    checked: Any = as_class_probabilities(p) if np.ndim(p) == 2 else as_probabilities(p)
+    checked = as_class_probabilities(p) if np.ndim(p) == 2 else as_probabilities(p)
     if checked.ndim == 0:
         return Candidates(checked[None], np.array([float(UNLIMITED)]))
     if not len(vector := as_vector(checked, "p")):

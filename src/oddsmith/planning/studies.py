@@ -38,8 +38,16 @@ def typical_probabilities(prevalence: float, auc: float) -> Floats:
     return odds.update(prevalence, apart * np.concatenate(deviations))
 
 
-def rows_to_calibrate(p: ArrayLike, error: float = 0.02) -> int:
+def tolerable_error(p: ArrayLike) -> float:
+    """It follows the prevalence, since an error of 0.02 would swamp a rare event's probabilities."""
+    values, shares = _spread_of(p)
+    return min(0.02, float(shares @ values) / 10, float(shares @ (1 - values)) / 10)
+
+
+def rows_to_calibrate(p: ArrayLike, error: float | None = None) -> int:
     """The rows after which Platt scaling's probabilities are off by `error` on average.
+
+    By default that is a tenth of the rarer class's share, and at most 0.02.
 
     By the delta method, the mean absolute error is √(2 / πn) · mean(p(1 − p) · √(xᵀI⁻¹x)), where
     x = (1, logit p) and I is one row's information about the intercept and slope.
@@ -47,6 +55,7 @@ def rows_to_calibrate(p: ArrayLike, error: float = 0.02) -> int:
     >>> rows_to_calibrate(typical_probabilities(0.2, auc=0.8), error=0.02)
     368
     """
+    error = tolerable_error(p) if error is None else error
     check_number("error", error, 0, 1, above=True, below=True)
     values, shares = _spread_of(p)
     centred, about_intercept, about_slope = _information(values, shares)

@@ -1,23 +1,24 @@
 """How common each class is among rows that have no labels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oddsmith.calibration.newton import minimise, pilot_step
 from oddsmith.drift.histograms import Histogram
 from oddsmith.drift.scores import ScoreProfile
 from oddsmith.errors import warn
 from oddsmith.inputs import Floats, as_class_probabilities, check_any_rows, class_count
-from oddsmith.pooling import pool
-from oddsmith.results import Estimate, ResultTable
+from oddsmith.pooling import blocks, pool
+from oddsmith.results import NORMAL, Estimate, ResultTable
 from oddsmith.shift.prevalence import as_profile, as_shares, check_spread
 from oddsmith.shift.update import ASSUMPTIONS
 
-_CHI_SQUARE = 3.841458820694124  # the 95% point, with one degree of freedom
 _TINY = 1e-12
-_MOST_STEPS = 200
+_RIDGE = 1e-10  # toward the old shares, which probabilities that say nothing then leave alone
 _VERDICTS = {
     True: "The rows contradict that.",
     False: "The rows are consistent with that.",
@@ -77,9 +78,9 @@ def estimate_prevalence(
     before = as_shares(old, "the old prevalence", class_count(checked))
     profile = None if reference is None else as_profile(reference)
     mixture = _Mixture.of(checked, before)
-    shares = mixture.most_likely(before)
-    labelled = np.inf if profile is None else Histogram(profile.counts, profile.independence).rows
-    variances = mixture.variances(shares, labelled * before)
+    shares, curvature = mixture.most_likely(before)
+    doubt = None if profile is None else shares**2 / (before * profile.counts.sum() * profile.independence)
+    variances = mixture.variances(shares, curvature, doubt)
     ends = np.array([mixture.interval(shares, k, variances[k]) for k in range(len(shares))])
     figures = np.array([np.clip(shares.round(10), *ends.T), *ends.T])
     if (absent := figures[0] == 0).any():
@@ -96,63 +97,73 @@ def estimate_prevalence(
 
 @dataclass(frozen=True)
 class _Mixture:
-    """`densities[k, i]` is class k's density at point i, relative to the old population's."""
+    """`densities[k, i]` is in proportion to class k's density at point i, which `counts[i]` rows share."""
 
     densities: Floats
-    weights: Floats
-    rows: int
+    counts: Floats
 
     @classmethod
     def of(cls, p: Floats, old: Floats) -> "_Mixture":
-        if p.ndim == 2:
-            return cls(np.divide(p.T, old[:, None], order="C"), np.full(len(p), 1 / len(p)), len(p))
-        values, counts = pool(p)
-        return cls(np.array([1 - values, values]) / old[:, None], counts / len(p), len(p))
+        if p.ndim == 1:
+            values, counts = pool(p)
+            by_class = np.array([1 - values, values])
+        else:
+            by_class, counts = p.T, np.ones(len(p))
+        densities = np.multiply(by_class, (old.min() / old)[:, None], order="C")
+        return cls(np.maximum(densities, _TINY, out=densities), counts)
 
-    def most_likely(self, shares: Floats) -> Floats:
-        """Sequential quadratic programming (Kim et al., 2020), with an EM step after each."""
-        from scipy.optimize import nnls
+    def most_likely(self, old: Floats) -> tuple[Floats, Floats]:
+        """The shares, and the curvature of the log likelihood there.
 
-        for _ in range(_MOST_STEPS):
-            ratios = self._ratios(shares)
-            curvature = (ratios * self.weights) @ ratios.T
-            ridge = 1e-10 * (1 + curvature.diagonal())
-            root = np.linalg.cholesky(curvature + np.diag(ridge))
-            target = nnls(root.T, np.linalg.solve(root, 2 * ratios @ self.weights - 1 + ridge * shares))[0]
-            target = np.maximum(target, shares / 100)  # at exactly 0, a class could never return
-            previous, shares = shares, np.maximum(target * (self._ratios(target) @ self.weights), _TINY)
-            if np.abs(shares - previous).max() < 1e-11:
-                break
-        return shares / shares.sum()
+        With their sum added to each row's loss, the best shares add up to 1 unbidden (Kim et al., 2020).
+        """
+        start, rows = old, self.counts.sum()
+        if step := pilot_step(len(self.counts)):
+            start = _Mixture(self.densities[:, ::step].copy(), self.counts[::step]).most_likely(old)[0]
+            start = start + _TINY**0.5  # the pilot may have met no row of a rare class
+        ridge = _RIDGE * rows
 
-    def variances(self, shares: Floats, labelled: Floats) -> Floats:
-        """The sandwich, with each class's score known only as well as its `labelled` rows allow."""
-        ratios = self._ratios(shares)
-        scores = ratios[1:] - ratios[0]
-        information = (scores * self.weights) @ scores.T + _TINY * np.eye(len(scores))
-        of_class = ratios * self.weights / np.maximum(ratios @ self.weights, _TINY)[:, None]
-        means, doubt = scores @ of_class.T, shares**2 / labelled
-        from_labels = (scores * (doubt @ of_class)) @ scores.T - (means * doubt) @ means.T
-        to_shares = np.vstack([-np.ones(len(scores)), np.eye(len(scores))]) @ np.linalg.inv(information)
-        return np.diag(to_shares @ (information / self.rows + from_labels) @ to_shares.T)
+        def objective(shares: Floats) -> tuple[float, Floats, Floats]:
+            loss = rows * shares.sum() + ridge * np.square(shares - old).sum() / 2
+            gradient, hessian = rows + ridge * (shares - old), ridge * np.eye(len(old))
+            for density, ratios, counts in self._blocks(shares):
+                loss, gradient = loss - counts @ np.log(density), gradient - ratios @ counts
+                hessian += (ratios * counts) @ ratios.T
+            return loss, gradient, hessian
+
+        shares, curvature = minimise(objective, start, np.ones(len(old), bool))
+        return np.maximum(shares, _TINY) / shares.sum(), curvature
+
+    def variances(self, shares: Floats, curvature: Floats, doubt: Floats | None) -> Floats:
+        """The sandwich. `doubt` is each squared share over the labelled rows that its class is known from."""
+        spread = curvature
+        if doubt is not None:
+            squares = sum((r * (counts * (doubt @ r))) @ r.T for _, r, counts in self._blocks(shares))
+            spread = curvature + self.counts.sum() * squares - (curvature * doubt) @ curvature
+        trades = np.vstack([-np.ones(len(shares) - 1), np.eye(len(shares) - 1)])  # which keep the sum at 1
+        inverse = trades @ np.linalg.solve(trades.T @ curvature @ trades, trades.T)
+        return np.diag(inverse @ spread @ inverse)
 
     def interval(self, shares: Floats, k: int, variance: float) -> tuple[float, float]:
         """Follow the likelihood as class k trades with the rest, scaled to that class's `variance`."""
         from scipy.optimize import brentq
 
-        others = np.where(np.arange(len(shares)) == k, 0, shares)
-        rest = others @ self.densities / others.sum()
-        rise = self.densities[k] - rest
-        rise /= rest + shares[k] * rise
-        allowed = _CHI_SQUARE / 2 * max(1 / self.rows, variance * (self.weights @ rise**2))
+        evenly = shares / np.delete(shares, k).sum()  # class k, and as much again of the rest
+        evenly[k] = 1
+        own, counts = pool(np.minimum(self.densities[k] / (evenly @ self.densities), 1), self.counts)
+        rise = (2 * own - 1) / (shares[k] * own + (1 - shares[k]) * (1 - own))
+        allowed = NORMAL**2 / 2 * max(1, variance * (counts @ rise**2))
 
         def excess(share: float) -> float:
-            return float(-allowed - self.weights @ np.log(np.maximum(1 + (share - shares[k]) * rise, 1e-300)))
+            return float(-allowed - counts @ np.log(np.maximum(1 + (share - shares[k]) * rise, 1e-300)))
 
         low, high = (
             brentq(excess, shares[k], end, xtol=1e-10) if excess(end) > 0 else end for end in (0.0, 1.0)
         )
         return low, high
 
-    def _ratios(self, shares: Floats) -> Floats:
-        return self.densities / (shares @ self.densities)
+    def _blocks(self, shares: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """The mixture's density, each class's over it, and the counts."""
+        for rows in blocks(len(self.counts), len(shares)):
+            density = np.maximum(shares @ self.densities[:, rows], _TINY**2)
+            yield density, self.densities[:, rows] * (1 / density), self.counts[rows]

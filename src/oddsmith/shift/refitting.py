@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.calibration.maps import log_softmax
+from oddsmith.calibration.logits import finite_log_odds, log_softmax
 from oddsmith.calibration.newton import minimise
 from oddsmith.errors import warn
 from oddsmith.inputs import Array, Floats, check_choice
 from oddsmith.outcomes import Outcomes, with_probabilities
 from oddsmith.pooling import pool
-from oddsmith.shift.update import Update, finite_log_odds
+from oddsmith.shift.update import Update
 
 Method = Literal["auto", "intercept", "slope"]
 _LEVEL = 0.05

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
-from oddsmith.calibration.maps import SUREST
+from oddsmith.calibration.logits import finite_log_odds
 from oddsmith.inputs import Floats, as_forecast, check_classes
 from oddsmith.storage import require, stored
 
@@ -64,9 +64,3 @@ class Update:
     def __repr__(self) -> str:
         terms = f"slope={self.slope:.4g}, intercept={np.round(self.intercept, 4).tolist()}"
         return f"Update(method={self.method!r}, {terms})\n{self.assumption}"
-
-
-def finite_log_odds(p: Floats) -> Floats:
-    """Log odds of a vector or logits of a table, with 0 and 1 moved just inside."""
-    inside = np.clip(p, SUREST, 1 - SUREST)
-    return odds.to_score(inside) if p.ndim == 1 else np.log(inside)
