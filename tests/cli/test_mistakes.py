@@ -47,6 +47,7 @@ FIT = "fit visits.csv -o model.odds --target"
         ("evaluate new.csv --model risk.odds --target sex", "holds 'F', 'M'; the labels are"),
         ("explain risk.odds new.csv --row 0", "--row must be"),
         ("adapt risk.odds -o other.odds", "--prevalence"),
+        ("adapt risk.odds visits.csv --target outcome -o other.odds", "would make it too sure"),
         ("plan --auc 0.8", "--prevalence"),
     ],
 )

@@ -173,3 +173,11 @@ def test_a_record_that_is_no_model_is_refused(saved, tmp_path):
 def test_saving_again_gives_the_same_bytes(saved, tmp_path):
     load(saved[0]).save(tmp_path / "again.odds")
     assert (tmp_path / "again.odds").read_bytes() == saved[0].read_bytes()
+
+
+def test_the_order_within_a_set_does_not_reach_the_file(tmp_path):
+    X = np.random.default_rng(0).normal(size=(50, 9))
+    for name, allowed in ("a", {0, 8}), ("b", {8, 0}):  # they collide, so each keeps its own order
+        model = GradientBoostingClassifier(n_estimators=2, interaction_cst=[allowed], random_state=0)
+        model.fit(X, X[:, 0] > 0).save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()

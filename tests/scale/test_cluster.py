@@ -15,6 +15,7 @@ import oddsmith
 from oddsmith import CalibratedBoostingClassifier, DataLostError, GradientBoostingClassifier, InputError
 from oddsmith.cli import main
 from oddsmith.distributed.booster import SpreadBooster
+from oddsmith.distributed.holder import Holder
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -149,7 +150,7 @@ def kill_in_third_round(cluster, monkeypatch, request):
             self.crew = crew
 
         def total(self, method, *arguments):
-            if method == "expand" and not killed:
+            if method is Holder.expand and not killed:
                 nannies = [n for n in cluster.workers.values() if n.worker_address in self.crew._hired]
                 killed.extend(nannies[: getattr(request, "param", 1)])
                 for nanny in killed:

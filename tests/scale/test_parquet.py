@@ -102,7 +102,7 @@ def test_batches_threads_and_short_trips_change_nothing_beyond_the_rows_sampled_
     "roles", [{}, {"groups": "patient"}, {"time": "day"}, {"groups": "patient", "time": "day"}]
 )
 def test_a_large_table_is_split_without_leaks(table, monkeypatch, roles):
-    monkeypatch.setattr(examples, "FEW_ROWS", 0)
+    monkeypatch.setattr(examples, "_SMALL_ROWS", 0)
     monkeypatch.setattr(folds, "MOST_TESTED", 100)
     (fold,) = folds.split_spread(SpreadExamples.of(*table.partitions({"y": "y", **roles}, 1)), 1, 0.2, 0)
     signs = np.concatenate(fold.signs.gather())
@@ -114,13 +114,13 @@ def test_a_large_table_is_split_without_leaks(table, monkeypatch, roles):
 
 
 def test_a_large_table_needs_every_class_before_the_latest_rows(table, monkeypatch):
-    monkeypatch.setattr(examples, "FEW_ROWS", 0)
+    monkeypatch.setattr(examples, "_SMALL_ROWS", 0)
     with pytest.raises(InputError, match="class 3 occurs in too few times"):
         GradientBoostingClassifier(n_iter_no_change=2).fit(table, "grade", time="grade")
 
 
 def test_a_large_table_gives_probabilities_as_good_as_in_memory(table, monkeypatch):
-    monkeypatch.setattr(examples, "FEW_ROWS", 0)
+    monkeypatch.setattr(examples, "_SMALL_ROWS", 0)
     new = make_frame(6000, seed=1)
     models = fit_both(CalibratedBoostingClassifier(effort="fast"), table, "y", groups="patient")
     ours, local = (metrics.log_loss(new.y, model.predict_proba(new)) for model in models)
@@ -188,3 +188,11 @@ def test_files_must_agree(tmp_path):
         ParquetTable(tmp_path)
     with pytest.raises(InputError, match="'y' is the target"):
         GradientBoostingClassifier().fit(ParquetTable(tmp_path / "a.parquet", ["dose", "y"]), "y")
+
+
+def test_columns_may_be_an_index_or_one_name_but_not_empty(tmp_path):
+    FRAME.to_parquet(path := tmp_path / "a.parquet")
+    assert ParquetTable(path, FRAME.columns[:2]).columns == FRAME.columns[:2].tolist()
+    assert ParquetTable(path, "dose").columns == ["dose"]
+    with pytest.raises(InputError, match="columns is empty"):
+        ParquetTable(path, [])

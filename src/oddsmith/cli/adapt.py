@@ -1,16 +1,27 @@
 """`oddsmith adapt`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
 
 from oddsmith.cli import console
-from oddsmith.cli.arguments import AUTOMATIC, Column, Data, Json, Reading, Roles, Saved
-from oddsmith.cli.saved import learnt_from, open_with_labels, read_features, read_model, read_prevalence
-from oddsmith.errors import InputError, warn
+from oddsmith.cli.arguments import (
+    AUTOMATIC,
+    Column,
+    Data,
+    Json,
+    NeededOutput,
+    Prevalence,
+    Reading,
+    Roles,
+    Saved,
+    read_prevalence,
+)
+from oddsmith.cli.fingerprint import refuse_training_rows
+from oddsmith.cli.saved import open_with_labels, read_features, read_model
+from oddsmith.errors import InputError
 from oddsmith.model import populations
 from oddsmith.model.model import Model
+from oddsmith.shift.estimation import PrevalenceEstimate
+from oddsmith.shift.refitting import Method
 from oddsmith.table.files.options import ReadOptions
 from oddsmith.table.files.writing import check_outputs
 
@@ -20,10 +31,10 @@ def adapt(
     data: Data | None = None,
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
-    prevalence: Annotated[list[str] | None, Parameter(metavar="SHARE")] = None,
+    output: NeededOutput,
+    prevalence: Prevalence = None,
     target: Column = None,
-    method: Literal["auto", "intercept", "slope"] | None = None,
+    method: Method | None = None,
     group: Column = None,
     weight: Column = None,
     json: Json = False,
@@ -67,18 +78,15 @@ def adapt(
     _tell(old, new, estimate, output, json)
 
 
-def _recalibrated(model: Model, data: Path, reading: ReadOptions, roles: Roles, method: Any) -> Model:
+def _recalibrated(model: Model, data: Path, reading: ReadOptions, roles: Roles, method: Method) -> Model:
     rows, features = open_with_labels(model, data, reading, roles)
-    if learnt_from(model, features, rows.codes):
-        warn(
-            "the model learnt from these very rows, so recalibrating on them makes it too sure; use new rows"
-        )
+    refuse_training_rows(model, rows, features, "would make it too sure; give new rows")
     return populations.recalibrate(
         model, features, rows.y, method=method, sample_weight=rows.weights, groups=rows.groups
     )
 
 
-def _tell(old: Model, new: Model, estimate: Any, output: Path, json: bool) -> None:
+def _tell(old: Model, new: Model, estimate: PrevalenceEstimate | None, output: Path, json: bool) -> None:
     update, binary = new.updates[-1], len(new.classes) == 2
     shares = list(zip(new.classes.tolist(), old.prevalence, new.prevalence, strict=True))[binary:]
     data = {

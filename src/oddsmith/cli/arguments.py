@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,8 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from oddsmith.errors import InputError
+from oddsmith.inputs import Array
+from oddsmith.table.files.labels import find_label
 from oddsmith.table.files.options import ReadOptions
 
 AUTOMATIC = ReadOptions()
@@ -17,12 +20,15 @@ Data = Annotated[
 ]
 Saved = Annotated[Path, Parameter(help="A file that fit, calibrate or adapt wrote.")]
 Reading = Annotated[ReadOptions, Parameter(name="*", group=Group("Reading the file", sort_key=5))]
+Switch = Annotated[bool, Parameter(show_default=False)]
 Json = Annotated[bool, Parameter(help="Print JSON.", show_default=False)]
 Report = Annotated[Path | None, Parameter(help="Write the evidence as one HTML page, or as .json.")]
 Output = Annotated[Path | None, Parameter(alias="-o")]
+NeededOutput = Annotated[Path, Parameter(alias="-o")]
 Threads = Annotated[int | None, Parameter(help="How many threads to use; all cores unless given.")]
 Column = Annotated[str | None, Parameter(metavar="COLUMN")]
 Names = Annotated[list[str] | None, Parameter(metavar="COLUMN", json_list=False)]
+Prevalence = Annotated[list[str] | None, Parameter(metavar="SHARE")]
 Label = Annotated[str | None, Parameter(allow_leading_hyphen=True, metavar="LABEL")]
 
 
@@ -67,3 +73,19 @@ class Scores:
 
 
 NO_ROLES, NO_SCORES = Roles(), Scores()
+
+
+def read_prevalence(words: Sequence[str], classes: Array) -> float | list[float]:
+    """The positive class's share, or `label=share` for every class."""
+    labels = classes.tolist()
+    try:
+        if len(words) == 1 and len(labels) == 2 and "=" not in words[0]:
+            return float(words[0])
+        pairs = [word.rpartition("=") for word in words]
+        shares = {find_label(label, labels): float(share) for label, _, share in pairs if label}
+        return [shares[label] for label in labels]
+    except InputError:
+        raise
+    except (KeyError, ValueError):
+        example = "0.05" if len(labels) == 2 else f"{labels[0]}=0.2, once for each class"
+        raise InputError(f"give the share of rows as in --prevalence {example}") from None

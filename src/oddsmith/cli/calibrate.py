@@ -24,7 +24,7 @@ from oddsmith.cli.costs import NO_COSTS, Costs
 from oddsmith.cli.describe import about_calibrator
 from oddsmith.cli.labelled import Labelled, open_labelled
 from oddsmith.cli.reporting import publish
-from oddsmith.evaluation.muting import muted
+from oddsmith.errors import muted
 from oddsmith.inputs import Floats
 from oddsmith.table.files.writing import check_outputs
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from oddsmith.cli.arguments import Column
 from oddsmith.cli.labelled import Labelled
 from oddsmith.decision.policy import Policy
 from oddsmith.errors import InputError
@@ -26,7 +27,7 @@ class Costs:
     """The cost of having a row settled by a person: a number, or a column."""
     capacity: float | None = None
     """The most rows to review or, without --review, to act on. Below 1 it is a share of the rows."""
-    per: Annotated[str | None, Parameter(metavar="COLUMN")] = None
+    per: Column = None
     """A column of periods, such as the day. Each period gets the whole capacity."""
     threshold: float | None = None
     """Instead of costs: act on rows with at least this probability."""

@@ -3,13 +3,17 @@
 from pathlib import Path
 
 import oddsmith
+from oddsmith import odds
+from oddsmith.calibration.reading import read_scores
 from oddsmith.cli import console
 from oddsmith.cli.arguments import AUTOMATIC, NO_ROLES, NO_SCORES, Data, Json, Reading, Report, Roles, Scores
 from oddsmith.cli.costs import NO_COSTS, Costs
-from oddsmith.cli.labelled import Labelled, as_probability, open_labelled
+from oddsmith.cli.fingerprint import refuse_training_rows
+from oddsmith.cli.labelled import Labelled, open_labelled
 from oddsmith.cli.reporting import publish
-from oddsmith.cli.saved import learnt_from, open_with_labels, read_model
+from oddsmith.cli.saved import open_with_labels, read_model
 from oddsmith.errors import InputError, warn
+from oddsmith.inputs import Floats
 from oddsmith.table.files.options import ReadOptions
 from oddsmith.table.files.writing import check_outputs
 from oddsmith.validation.result import Evaluation
@@ -58,7 +62,7 @@ def _of_columns(
     if kind == "score":
         raise InputError("a score has no probability until it is calibrated; use calibrate with --report")
     rows = open_labelled(data, reading, roles, names)
-    p = as_probability(rows.scores(kind, names)[1], kind)
+    p = _as_probability(rows.scores(kind, names)[1], kind)
     if roles.positive is None and p.ndim == 1 and p[rows.codes == 1].mean() < p[rows.codes == 0].mean():
         other, event = rows.classes.tolist()
         warn(f"probabilities are lower for {event!r}; if they are those of {other!r}, give it to --positive")
@@ -73,11 +77,7 @@ def _of_model(
 ) -> tuple[Labelled, Evaluation]:
     model = read_model(path)
     rows, features = open_with_labels(model, data, reading, roles)
-    if learnt_from(model, features, rows.codes):
-        raise InputError(
-            f"{rows.file.name} holds the very rows that the model learnt from, which would flatter it; "
-            "give new rows, or run fit with --report"
-        )
+    refuse_training_rows(model, rows, features, "would flatter it; give new rows, or run fit with --report")
     policy = costs.policy_for(rows, model)
     return rows, oddsmith.evaluate_model(
         oddsmith.load(path),
@@ -89,3 +89,11 @@ def _of_model(
         time=rows.time,
         policy=policy,
     )
+
+
+def _as_probability(values: Floats, kind: str) -> Floats:
+    """Log odds or probabilities as probabilities."""
+    checked = read_scores(values, kind)
+    if kind == "probability":
+        return checked
+    return odds.to_probability(checked) if checked.ndim == 1 else odds.softmax(checked)

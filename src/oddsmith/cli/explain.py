@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import polars as pl
-from cyclopts import Parameter
 
 from oddsmith.cli import console
 from oddsmith.cli.arguments import (
@@ -18,12 +16,12 @@ from oddsmith.cli.arguments import (
     Output,
     Reading,
     Saved,
+    Switch,
     Threads,
 )
 from oddsmith.cli.saved import read_features, read_model
 from oddsmith.cli.scoring import Scorer, beside_kept
-from oddsmith.errors import InputError, listed
-from oddsmith.evaluation.muting import muted
+from oddsmith.errors import InputError, listed, muted
 from oddsmith.inputs import check_number
 from oddsmith.model import explanation, tracing
 from oddsmith.model.model import Model
@@ -40,7 +38,7 @@ def explain(
     /,
     *,
     row: int | None = None,
-    trace: Annotated[bool, Parameter(show_default=False)] = False,
+    trace: Switch = False,
     output: Output = None,
     keep: Names = None,
     threads: Threads = None,

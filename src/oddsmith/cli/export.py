@@ -1,12 +1,7 @@
 """`oddsmith export`."""
 
-from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from oddsmith.cli import console
-from oddsmith.cli.arguments import Json, Saved
+from oddsmith.cli.arguments import Json, NeededOutput, Saved
 from oddsmith.cli.saved import read_model
 from oddsmith.errors import listed
 from oddsmith.export import to_onnx
@@ -14,7 +9,7 @@ from oddsmith.export.interface import Interface
 from oddsmith.table.files.writing import check_outputs
 
 
-def export(model: Saved, /, *, output: Annotated[Path, Parameter(alias="-o")], json: Json = False) -> None:
+def export(model: Saved, /, *, output: NeededOutput, json: Json = False) -> None:
     """Write a whole model as one ONNX file, which runs without Python.
 
     ```

@@ -12,6 +12,7 @@ from oddsmith.cli.labelled import Labelled
 from oddsmith.errors import InputError, listed, warn
 from oddsmith.table.files.cells import TableFile
 from oddsmith.table.files.screening import find_leaks, looks_like_groups, reason_to_drop
+from oddsmith.table.schema import CATEGORY, DATE, NUMBER
 
 _LEAKS_SHOWN = 5
 
@@ -56,17 +57,14 @@ class Features:
         return {"columns": self.kinds, "dropped": self.dropped, "leaks": self.leaks}
 
     def summary(self) -> dict[str, list[str]]:
-        return {
-            "Columns": grouped(self.kinds),
-            "Dropped": grouped(self.dropped),
-        }
+        return {"Columns": grouped(self.kinds), "Dropped": grouped(self.dropped)}
 
 
 def choose_features(rows: Labelled, chosen: dict[str, list[str]]) -> Features:
     if any(rows.target in names for names in chosen.values()):
         raise InputError(f"{rows.target!r} is the target; leave it out of the columns to learn from")
     wanted = {*chosen["use"], *chosen["categorical"], *chosen["numeric"]}
-    roles = {rows.group: "the groups", rows.order: "the time", rows.weight: "the weights"}
+    roles = {rows.group_column: "the groups", rows.time_column: "the time", rows.weight_column: "the weights"}
     dropped = {name: f"{role} (see --use)" for name, role in roles.items() if name and name not in wanted}
     dropped |= dict.fromkeys(chosen["drop"], "as asked")
     columns = []
@@ -100,7 +98,7 @@ def _caution(features: Features, rows: Labelled, wanted: set[str]) -> None:
             f"possible leak: {', '.join(signs[:_LEAKS_SHOWN])}{more} may give {rows.target!r} away. "
             "Leave out with --drop whatever is not known at the time of a prediction"
         )
-    for column in features.frame if rows.group is None else ():
+    for column in features.frame if rows.group_column is None else ():
         if column.name not in wanted and looks_like_groups(column):
             warn(
                 f"{column.name!r} looks like an identifier that recurs; "
@@ -110,5 +108,5 @@ def _caution(features: Features, rows: Labelled, wanted: set[str]) -> None:
 
 def _kind(dtype: pl.DataType) -> str:
     if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
-        return "category"
-    return "date" if isinstance(dtype, pl.Date | pl.Datetime) else "number"
+        return CATEGORY
+    return DATE if isinstance(dtype, pl.Date | pl.Datetime) else NUMBER

@@ -10,18 +10,30 @@ from numpy.typing import ArrayLike
 
 import oddsmith
 from oddsmith.cli import console
-from oddsmith.cli.arguments import AUTOMATIC, NO_ROLES, Data, Json, Output, Reading, Report, Roles, Threads
+from oddsmith.cli.arguments import (
+    AUTOMATIC,
+    NO_ROLES,
+    Data,
+    Json,
+    Output,
+    Prevalence,
+    Reading,
+    Report,
+    Roles,
+    Switch,
+    Threads,
+    read_prevalence,
+)
 from oddsmith.cli.costs import NO_COSTS, Costs
 from oddsmith.cli.describe import about_model
 from oddsmith.cli.features import NO_CHOICES, Choices, Features, choose_features
+from oddsmith.cli.fingerprint import fingerprint
 from oddsmith.cli.labelled import Labelled
 from oddsmith.cli.reporting import publish
-from oddsmith.cli.saved import fingerprint, read_prevalence
 from oddsmith.cli.streamed import StreamedRows, is_several, labelled_rows, open_source
 from oddsmith.decision.policy import Policy
 from oddsmith.distributed.parquet import find_files
-from oddsmith.errors import InputError, listed, warn
-from oddsmith.evaluation.muting import muted
+from oddsmith.errors import InputError, listed, muted, warn
 from oddsmith.inputs import check_number
 from oddsmith.model.deciding import with_policy
 from oddsmith.model.model import Model
@@ -39,7 +51,7 @@ class Fitting:
     """More effort takes longer and gives better probabilities."""
     calibration: str = "auto"
     """auto, none, platt, temperature, isotonic, beta, spline, venn_abers or matrix."""
-    prevalence: Annotated[list[str] | None, Parameter(metavar="SHARE")] = None
+    prevalence: Prevalence = None
     """The positive class's true share, if the rows were sampled by outcome; or label=share for each class."""
     time_limit: Annotated[float | None, Parameter(metavar="SECONDS")] = None
     """Stop each fit after this long, and keep what was learnt."""
@@ -67,7 +79,7 @@ def fit(
     *,
     output: Output = None,
     report: Report = None,
-    evaluate: Annotated[bool, Parameter(show_default=False)] = False,
+    evaluate: Switch = False,
     folds: int | None = None,
     scheduler: Annotated[str | None, Parameter(metavar="ADDRESS")] = None,
     json: Json = False,

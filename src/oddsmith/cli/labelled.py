@@ -3,13 +3,11 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from oddsmith import odds
-from oddsmith.calibration.reading import read_scores
 from oddsmith.cli.arguments import Roles
 from oddsmith.errors import InputError, listed, warn
 from oddsmith.inputs import Array, Floats
@@ -19,6 +17,8 @@ from oddsmith.table.files.labels import find_label, guess_positive, match_labels
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.options import ReadOptions
 from oddsmith.table.files.words import fold, group_keys
+
+Cells = TypeVar("Cells", pl.Series, pl.DataFrame)
 
 
 class Labelled:
@@ -34,13 +34,14 @@ class Labelled:
     ) -> None:
         """`classes` are a model's. Without them, they are the labels found."""
         self.file, self.target = file, self.find_target(file, roles)
-        self.group, self.order, self.weight = (
+        self.group_column, self.time_column, self.weight_column = (
             name and file.column(name) for name in (roles.group, roles.time, roles.weight)
         )
-        self.subgroups = file.columns(roles.by)
-        if self.target in (self.group, self.order, self.weight, *self.subgroups):
+        self.by_columns = file.columns(roles.by)
+        if self.target in (self.group_column, self.time_column, self.weight_column, *self.by_columns):
             raise InputError(f"{self.target!r} is the target, and so can have no other role")
-        self.typist = Typist(file, {self.target, *as_written, *self.subgroups, *filter(None, [self.group])})
+        texts = {self.target, *as_written, *self.by_columns, *filter(None, [self.group_column])}
+        self.typist = Typist(file, texts)
         warn_of_skipped(file)
         cells = self.typist.cells[self.target]
         self.classes = find_classes(cells, roles.positive, score) if classes is None else classes
@@ -60,7 +61,7 @@ class Labelled:
             raise InputError(f"name the outcome's column with --target; {file.name} has {listed(file.names)}")
         return file.column(roles.target)
 
-    def kept(self, values: Any) -> Any:
+    def kept(self, values: Cells) -> Cells:
         """A column or frame without the rows that have no label."""
         return values if self._has_label.all() else values.filter(self._has_label)
 
@@ -86,31 +87,31 @@ class Labelled:
 
     @cached_property
     def weights(self) -> Floats | None:
-        if self.weight is None:
+        if self.weight_column is None:
             return None
-        refuse_rows((self.typist.numbers(self.weight) < 0) & self._has_label, "is negative")
-        return self.numbers(self.weight)
+        refuse_rows((self.typist.numbers(self.weight_column) < 0) & self._has_label, "is negative")
+        return self.numbers(self.weight_column)
 
     @cached_property
     def groups(self) -> Array | None:
-        if self.group is None:
+        if self.group_column is None:
             return None
-        return self._complete(group_keys(self.typist.cells[self.group])).rank("dense").to_numpy()
+        return self._complete(group_keys(self.typist.cells[self.group_column])).rank("dense").to_numpy()
 
     @cached_property
     def time(self) -> Array | None:
-        if self.order is None:
+        if self.time_column is None:
             return None
-        values = self._complete(self.typist.infer(self.order))
+        values = self._complete(self.typist.infer(self.time_column))
         if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
             raise InputError(
-                f"--time needs dates or numbers, but {self.order!r} holds {listed(values.head(3))}"
+                f"--time needs dates or numbers, but {self.time_column!r} holds {listed(values.head(3))}"
             )
         return values.to_numpy()
 
     @cached_property
     def by(self) -> dict[str, Array] | None:
-        columns = (self.kept(self.typist.categories(name)).fill_null("(missing)") for name in self.subgroups)
+        columns = (self.kept(self.typist.categories(name)).fill_null("(missing)") for name in self.by_columns)
         return {column.name: column.to_numpy() for column in columns} or None
 
     def numbers(self, name: str, probabilities: bool = False) -> Floats:
@@ -183,14 +184,6 @@ def positive_of(classes: Array) -> Any:
 def warn_of_skipped(file: TableFile) -> None:
     if file.skipped:
         warn(f"skipped {', '.join(file.skipped[:5])}" + ", and more" * (len(file.skipped) > 5))
-
-
-def as_probability(values: Floats, kind: str) -> Floats:
-    """Log odds or probabilities from `Labelled.scores`, as probabilities."""
-    checked = read_scores(values, kind)
-    if kind == "probability":
-        return checked
-    return odds.to_probability(checked) if checked.ndim == 1 else odds.softmax(checked)
 
 
 def find_classes(cells: pl.Series, positive: str | None, score: str = "") -> Array:

@@ -25,8 +25,7 @@ from oddsmith.cli.labelled import positive_of
 from oddsmith.cli.saved import read_groups, read_saved
 from oddsmith.cli.scoring import Scored, Scorer, beside_kept, needed_columns
 from oddsmith.decision.policy import Policy
-from oddsmith.errors import InputError, listed
-from oddsmith.evaluation.muting import muted
+from oddsmith.errors import InputError, listed, muted
 from oddsmith.inputs import Array, Floats, check_number
 from oddsmith.model import deciding
 from oddsmith.model.model import Model
@@ -105,9 +104,8 @@ def _decider(scorer: Scorer, costs: Costs) -> Callable[[Scored], pl.DataFrame]:
     trial = _policy(saved, costs, dict.fromkeys(costs.columns, np.ones(1)))  # bad costs stop the run at once
     if trial is None or (costs.given and not costs.need_policy):
         usual = saved.threshold if isinstance(saved, Model) else 0.5
-        return lambda batch: _labels(
-            batch.p, saved.classes, usual if costs.threshold is None else costs.threshold
-        )
+        threshold = usual if costs.threshold is None else costs.threshold
+        return lambda batch: _labels(batch.p, saved.classes, threshold)
     if trial.capacity is None:
         return lambda batch: _actions(_policy(saved, costs, batch.amounts) or trial, batch.p)
     actions = _rationed(scorer, costs, trial)

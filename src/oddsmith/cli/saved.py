@@ -1,11 +1,8 @@
 """A saved model or calibrator, and new files read the way that it needs."""
 
-import hashlib
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from oddsmith.calibration.calibrator import SavedCalibrator
@@ -21,9 +18,8 @@ from oddsmith.table.files.labels import find_label
 from oddsmith.table.files.opening import check_exists, open_table
 from oddsmith.table.files.options import ReadOptions
 from oddsmith.table.files.source import Source
-from oddsmith.table.files.words import as_text, group_keys
-
-_FINGERPRINT_ROWS, _FINGERPRINT_COLUMNS = 1_000, 20
+from oddsmith.table.files.words import group_keys
+from oddsmith.table.schema import CATEGORY
 
 
 def read_saved(path: Path) -> Model | SavedCalibrator:
@@ -45,7 +41,7 @@ def conformer_for(model: Model, file: TableFile) -> Conformer:
     if model.needs_offset:
         raise InputError("this model needs an offset for each row, which only Python can give it")
     columns = model.schema.columns
-    categories = {column.name: column.categories for column in columns if column.kind == "category"}
+    categories = {column.name: column.categories for column in columns if column.kind == CATEGORY}
     return Conformer(file, {column.name: column.kind for column in columns}, categories, model.source)
 
 
@@ -91,43 +87,3 @@ def open_with_labels(
         features = rows.kept(conformer.typed(rows.typist.cells))
         conformer.finish()
     return rows, features
-
-
-def fingerprint(features: pl.DataFrame, codes: Array) -> str:
-    """Enough to know the training rows again in any order and dialect, and to learn nothing about them."""
-    columns = [pl.Series(codes), *map(_comparable, features[:, :_FINGERPRINT_COLUMNS])]
-    rows = pl.DataFrame({str(number): column for number, column in enumerate(columns)})
-    first = rows.bottom_k(_FINGERPRINT_ROWS, by=rows.columns).sort(rows.columns, nulls_last=True)
-    return hashlib.sha256(first.write_csv().encode() + np.bincount(codes).tobytes()).hexdigest()[:16]
-
-
-def _comparable(values: pl.Series) -> pl.Series:
-    if isinstance(values.dtype, pl.Date | pl.Datetime):
-        return values.dt.timestamp("us")
-    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-        return values.cast(pl.Float64).fill_nan(None)
-    return as_text(values)
-
-
-def learnt_from(model: Model, features: pl.DataFrame, codes: Array) -> bool:
-    """Whether these are the training rows, or begin or end with them, as a register's later export does."""
-    count = model.source.rows
-    starts = {0, len(codes) - count} if 0 < count <= len(codes) else ()
-    parts = (slice(start, start + count) for start in starts)
-    return any(fingerprint(features[part], codes[part]) == model.source.fingerprint for part in parts)
-
-
-def read_prevalence(words: Sequence[str], classes: Array) -> float | list[float]:
-    """The positive class's share, or `label=share` for every class."""
-    labels = classes.tolist()
-    try:
-        if len(words) == 1 and len(labels) == 2 and "=" not in words[0]:
-            return float(words[0])
-        pairs = [word.rpartition("=") for word in words]
-        shares = {find_label(label, labels): float(share) for label, _, share in pairs if label}
-        return [shares[label] for label in labels]
-    except InputError:
-        raise
-    except (KeyError, ValueError):
-        example = "0.05" if len(labels) == 2 else f"{labels[0]}=0.2, once for each class"
-        raise InputError(f"give the share of rows as in --prevalence {example}") from None

@@ -18,6 +18,7 @@ from oddsmith.model.model import Model, warn_of_unseen
 from oddsmith.table.files.cells import TableFile, complete_numbers
 from oddsmith.table.files.conforming import Conformer
 from oddsmith.table.files.source import Source
+from oddsmith.table.schema import NUMBER
 
 
 class Scored(NamedTuple):
@@ -73,7 +74,7 @@ class Scorer:
         names = needed_columns(self.saved, self._scores)
         if self._scores.given:
             return _own_numbers(self.file, self.file.columns(names))
-        return Conformer(self.file, dict.fromkeys(names, "number"), {}, source_of(self.saved))
+        return Conformer(self.file, dict.fromkeys(names, NUMBER), {}, source_of(self.saved))
 
     def _probabilities(self, features: pl.DataFrame, unseen: Counter[str]) -> Floats:
         if features.is_empty():
@@ -94,4 +95,4 @@ def beside_kept(cells: pl.DataFrame, kept: list[str], results: pl.DataFrame) -> 
 def _own_numbers(file: TableFile, names: list[str]) -> Conformer:
     """For columns that are named as this file names them."""
     source = Source(names=tuple(file.names), has_header=file.has_header)
-    return Conformer(file, dict.fromkeys(names, "number"), {}, source)
+    return Conformer(file, dict.fromkeys(names, NUMBER), {}, source)

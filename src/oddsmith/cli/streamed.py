@@ -1,7 +1,7 @@
 """Fitting on Parquet files that stay on disk: columns are typed on a sample, and each batch to match."""
 
 import glob
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -22,10 +22,12 @@ from oddsmith.runtime.threads import usable_cores
 from oddsmith.table.files.cells import NONE_PLAIN, PlainNumbers, TableFile
 from oddsmith.table.files.conforming import Conformer
 from oddsmith.table.files.labels import match_labels
-from oddsmith.table.files.opening import is_parquet, open_table
+from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.options import MOST_CLASSES, ReadOptions
+from oddsmith.table.files.parquet import is_parquet
 from oddsmith.table.files.source import Source
 from oddsmith.table.files.words import as_text, group_keys, tidy_cells
+from oddsmith.table.schema import CATEGORY, DATE, NUMBER
 
 MOST_CELLS_IN_MEMORY = 200_000_000
 _SAMPLED_CELLS = 5_000_000
@@ -115,13 +117,20 @@ class StreamedRows(Labelled):
 
     def arguments(self, features: Features) -> tuple[Any, ...]:
         """What `fit` takes. Every column is read as it was in the sample."""
-        texts = [column for column in features.frame if features.kinds[column.name] == "category"]
+        texts = [column for column in features.frame if features.kinds[column.name] == CATEGORY]
         known = {column.name: column.drop_nulls().unique().to_list() for column in texts}
-        kinds = {self.weight: "number"} if self.weight else {}
-        if self.order and self.time is not None:
-            kinds[self.order] = "date" if self.time.dtype.kind == "M" else "number"
+        kinds = {self.weight_column: NUMBER} if self.weight_column else {}
+        if self.time_column and self.time is not None:
+            kinds[self.time_column] = DATE if self.time.dtype.kind == "M" else NUMBER
         source, classes = self.typist.source(self.target), self.classes.tolist()
-        roles = _Roles(self.target, classes, self.weight, self.group, self.order, _Typing(kinds, {}, source))
+        roles = _Roles(
+            self.target,
+            classes,
+            self.weight_column,
+            self.group_column,
+            self.time_column,
+            _Typing(kinds, {}, source),
+        )
         return _TypedTable(self._table, _Typing(features.kinds, known, source), roles), self.target
 
 
@@ -144,7 +153,7 @@ class _Roles:
     classes: list[Any]
     weight: str | None
     group: str | None
-    order: str | None
+    time: str | None
     typing: _Typing
 
     def read(self, batch: Batch) -> dict[str, Array]:
@@ -156,7 +165,7 @@ class _Roles:
         if self.group:
             groups = cells[self.group]
             beside["groups"] = (groups if groups.dtype.is_numeric() else group_keys(groups)).to_numpy()
-        return beside | ({"time": typed[self.order].to_numpy()} if self.order else {})
+        return beside | ({"time": typed[self.time].to_numpy()} if self.time else {})
 
 
 @dataclass(frozen=True)
@@ -180,5 +189,5 @@ def _survey(names: list[str], target: str, step: int, batch: Batch) -> tuple[pl.
     return cells[rows], labels.value_counts().head(2 * MOST_CLASSES).cast({"count": pl.Int64})
 
 
-def _joined(frames: Any) -> pl.DataFrame:
+def _joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(frames, how="vertical_relaxed", rechunk=False)

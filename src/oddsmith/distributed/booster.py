@@ -46,7 +46,7 @@ class SpreadBooster(Boosting):
         self._layout, self._parts = make_layout(problem.features, np.zeros(0)), []
         self._crew: Crew | None = None
         self._report = np.zeros(0, np.int64)
-        weighed = self._surviving(lambda crew: crew.total("weigh"))
+        weighed = self._surviving(lambda crew: crew.total(Holder.weigh))
         size = self._layout.features * int(problem.starts[-1])
         super().__init__(self._layout, settings, problem.outputs, weighed, size)
         self._scout = Scout(self._rules, self._layout)
@@ -60,7 +60,7 @@ class SpreadBooster(Boosting):
             self._note_losses(self._report[None])
 
     def added(self, rows: Array) -> Floats:
-        return self._surviving(lambda crew: crew.total("added", rows))
+        return self._surviving(lambda crew: crew.total(Holder.added, rows))
 
     def _surviving(self, step: Callable[[Crew], Result]) -> Result:
         """Take a step. If a worker is lost, take it again with a new crew."""
@@ -78,7 +78,7 @@ class SpreadBooster(Boosting):
         """A crew whose scores are those of the trees so far."""
         problem = self._problem
         crew = problem.rows.hire(partial(Holder, problem.set_out, self._layout), np.diff(problem.starts))
-        report = crew.total("measure", self._loss, Forest.from_parts(self._parts).packed)
+        report = crew.total(Holder.measure, self._loss, Forest.from_parts(self._parts).packed)
         if len(self._report) and not np.array_equal(report, self._report):
             raise DataLostError(
                 "a worker was lost, and its rows came out differently when Dask made them again; "
@@ -89,7 +89,7 @@ class SpreadBooster(Boosting):
 
     def _grow_round(self, crew: Crew) -> tuple[list[Any], Array]:
         parts = [self._grow_tree(crew, output) for output in range(self.trees_a_round)]
-        return parts, crew.total("measure", self._loss, Forest.from_parts(parts).packed)
+        return parts, crew.total(Holder.measure, self._loss, Forest.from_parts(parts).packed)
 
     def _grow_tree(self, crew: Crew, output: int) -> tuple[Array, Array, Array, Array]:
         outputs = np.zeros(self._outputs, np.int64)
@@ -97,8 +97,8 @@ class SpreadBooster(Boosting):
             outputs, self._task, self._report[None], self.rounds + 1, output
         )
         round_key, tree_key = map(np.uint64, keys)
-        root = crew.total("plant", np.array([self._task]), outputs[:count], scale, sure, round_key)
-        splits, gains = self._scout.grow(root, scale, tree_key, partial(crew.total, "expand"))
+        root = crew.total(Holder.plant, np.array([self._task]), outputs[:count], scale, sure, round_key)
+        splits, gains = self._scout.grow(root, scale, tree_key, partial(crew.total, Holder.expand))
         values = np.zeros((self._width, len(splits) + 1), np.float32)
         if self._task["shared_trees"]:
             values[:] = self._class_values(crew, round_key)
@@ -106,11 +106,11 @@ class SpreadBooster(Boosting):
             _set_values(self._scout.grower, values[0])
         return np.array([[len(splits), output, self._width]], np.int32), splits, gains, values.ravel()
 
-    def _class_values(self, crew: Crew, key: Any) -> list[list[float]]:
+    def _class_values(self, crew: Crew, key: np.uint64) -> list[list[float]]:
         """A step for every class in each leaf of a shared tree."""
         scales = np.array([_choose_scale(self._task, sizes) for sizes in self._report[GRADIENT_SIZES:]])
         nodes, leaves = self._scout.leaf_parts()
         sums = np.zeros((leaves.max() + 1, self._outputs), np.int64)
-        np.add.at(sums, leaves, crew.total("sum_nodes", np.array([self._task]), scales, key, nodes).T)
+        np.add.at(sums, leaves, crew.total(Holder.sum_nodes, np.array([self._task]), scales, key, nodes).T)
         by_output = zip(sums.T.tolist(), scales[:, 0].tolist(), strict=True)
         return [[_step(cell, self._rules, scale) for cell in cells] for cells, scale in by_output]

@@ -38,7 +38,7 @@ _MERGED_AT_ONCE = 8
 sizeof.register(Table, lambda table: sizeof([table.matrix, table.arrays]))  # or Dask would move them freely
 
 
-def active_client() -> Any:
+def active_client() -> distributed.Client:
     try:
         return distributed.get_client()
     except ValueError:
@@ -48,7 +48,7 @@ def active_client() -> Any:
         ) from None
 
 
-def connect(address: str) -> Any:
+def connect(address: str) -> distributed.Client:
     try:
         return distributed.Client(address)
     except (OSError, ValueError) as error:
@@ -57,11 +57,11 @@ def connect(address: str) -> Any:
 
 @dataclass(frozen=True)
 class Futures(Parts):
-    client: Any
+    client: distributed.Client
     futures: list[Any]
 
     @classmethod
-    def made(cls, client: Any, make: Callable[[Any], Any], orders: Sequence[Any]) -> "Futures":
+    def made(cls, client: distributed.Client, make: Callable[[Any], Any], orders: Sequence[Any]) -> "Futures":
         return cls(client, _submit(client, make, orders))
 
     def __len__(self) -> int:
@@ -79,7 +79,8 @@ class Futures(Parts):
             return await self.client.gather(self.futures, asynchronous=True)
 
         _wait(self.client, partial(_are_done, self.futures))
-        fetching = asyncio.run_coroutine_threadsafe(fetch(), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop  # Tornado's, around asyncio's
+        fetching = asyncio.run_coroutine_threadsafe(fetch(), loop.asyncio_loop)
         _wait(self.client, lambda: bool(concurrent.futures.wait([fetching], _LOOK_UP_SECONDS).done))
         return fetching.result()
 
@@ -115,7 +116,7 @@ class Futures(Parts):
         return shares
 
 
-def _submit(client: Any, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+def _submit(client: distributed.Client, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
     """The function goes as bytes, so that the scheduler does not unpack it, and its arrays stay writable."""
     return client.map(partial(_run, cloudpickle.dumps(function)), *arguments, key="oddsmith", pure=False)
 
@@ -124,7 +125,7 @@ def _run(function: bytes, *arguments: Any) -> Any:
     return pickle.loads(function)(*arguments)
 
 
-def _wait(client: Any, done: Callable[[], bool], needed: Sequence[str] = ()) -> None:
+def _wait(client: distributed.Client, done: Callable[[], bool], needed: Sequence[str] = ()) -> None:
     """Until `done`; or until one of the `needed` workers has gone, or for too long all have."""
     patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
     last_seen = time.monotonic()
@@ -139,7 +140,7 @@ def _wait(client: Any, done: Callable[[], bool], needed: Sequence[str] = ()) -> 
             )
 
 
-def _are_done(futures: list[Any]) -> bool:
+def _are_done(futures: list[distributed.Future]) -> bool:
     try:
         with suppress(TimeoutError):
             distributed.wait(futures, _LOOK_UP_SECONDS)
@@ -162,19 +163,21 @@ class _Agent:
 
     def call(self, request: bytes) -> Array:
         method, arguments = pickle.loads(request)
-        return getattr(self._member, method)(*arguments)
+        return method(self._member, *arguments)
 
 
 class _Actors:
-    def __init__(self, client: Any, hired: dict[str, Any]) -> None:
+    def __init__(self, client: distributed.Client, hired: dict[str, distributed.Future]) -> None:
         self._client, self._hired = client, hired
         _wait(client, partial(_are_done, list(hired.values())), list(hired))
         with client.as_current():  # gathering the handles could wait for ever on a worker that has just gone
             self._actors = [distributed.Actor(_Agent, worker, future.key) for worker, future in hired.items()]
-        for actor in self._actors:  # calls leave handles in reference cycles, which would keep the rows
+        # Each call leaves its handle in a reference cycle, which would keep the rows on the cluster until
+        # Python next collects garbage. Dask has no public way to let go of a handle.
+        for actor in self._actors:
             weakref.finalize(self, actor._future.release)
 
-    def total(self, method: str, *arguments: Any) -> Array:
+    def total(self, method: Callable[..., Array], *arguments: Any) -> Array:
         request = pickle.dumps((method, arguments))
         try:
             pending = [actor.call(request) for actor in self._actors]

@@ -51,7 +51,7 @@ def _by_rows(collection: Any) -> Any:
     return collection.rechunk({1: -1}) if split else collection
 
 
-def _persisted(client: Any, collection: Any) -> Futures:
+def _persisted(client: distributed.Client, collection: Any) -> Futures:
     blocks = client.persist(_by_rows(collection))
     return Futures(client, sorted(distributed.futures_of(blocks), key=lambda future: future.key[1:]))
 

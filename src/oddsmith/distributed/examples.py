@@ -1,6 +1,7 @@
 """The arguments of `fit` in partitions: checked where they lie, and summed up for the client."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -24,7 +25,12 @@ from oddsmith.training.copies import group_copies, hash_rows
 from oddsmith.training.examples import MOST_CLASSES, Examples, Material, encode_classes
 from oddsmith.training.weights import exact_sum, exact_totals, present_rows
 
-FEW_ROWS = 500_000  # up to here the client may hold a label, a group and a time for every row
+_SMALL_ROWS = 500_000
+
+
+def is_small(rows: int) -> bool:
+    """Whether the client may hold a label, a group and a time for every row."""
+    return rows <= _SMALL_ROWS
 
 
 class Piece(NamedTuple):
@@ -65,7 +71,7 @@ class SpreadExamples(Material):
         varied = np.ptp([s.weight_range for s in filled]) > 0
         mean = float(sum(s.weight for s in filled) / rows) if varied else None
         groups = None
-        if "groups" in given and rows <= FEW_ROWS:  # numbered as a local fit numbers them
+        if "groups" in given and is_small(rows):  # numbered as a local fit numbers them
             found = beside.map(partial(_placed, _distinct_groups), numbers).gather()
             groups = factorize(np.concatenate([each for each in found if len(each)]), "groups")[0]
         make = partial(_placed, partial(_make_piece, classes, mean, groups))
@@ -134,6 +140,14 @@ class SpreadExamples(Material):
         return [None if own[0] is None else np.concatenate(own) for own in zip(*taken, strict=True)]
 
 
+class _Present(NamedTuple):
+    """What goes beside one partition's rows of positive weight, as the user gave it."""
+
+    kept: Array | slice
+    weights: Floats | None
+    vectors: dict[str, Array]  # by the name of the argument
+
+
 class _Summary(NamedTuple):
     given: frozenset[str]
     rows: int
@@ -142,37 +156,38 @@ class _Summary(NamedTuple):
     weight_range: tuple[float, float]
 
 
-def _placed(read: Any, beside: dict[str, Any], number: int, *rest: Any) -> Any:
+def _placed(read: Callable[..., Any], beside: dict[str, Any], number: int, *rest: Any) -> Any:
     """Call `read` on the rows of positive weight, and say in any error which partition those are."""
     try:
         rows = len(beside["y"])
         kept, weights = present_rows(beside.get("sample_weight"), rows)
         vectors = {name: as_vector(values, name, rows)[kept] for name, values in beside.items()}
-        return read(vectors | {"kept": kept, "sample_weight": weights, "given": frozenset(beside)}, *rest)
+        return read(_Present(kept, weights, vectors), *rest)
     except InputError as error:
         raise InputError(f"in partition {number}, {error}") from None
 
 
-def _summarise(vectors: dict[str, Any]) -> _Summary:
-    y, weights = vectors["y"], vectors["sample_weight"]
+def _summarise(present: _Present) -> _Summary:
+    y, weights, given = present.vectors["y"], present.weights, frozenset(present.vectors)
     labels = factorize(y, "y")[0][: MOST_CLASSES + 1]
     if weights is None or not len(y):
-        return _Summary(vectors["given"], len(y), labels, Fraction(len(y)), (1, 1))
-    return _Summary(vectors["given"], len(y), labels, exact_sum(weights), (weights.min(), weights.max()))
+        return _Summary(given, len(y), labels, Fraction(len(y)), (1, 1))
+    return _Summary(given, len(y), labels, exact_sum(weights), (weights.min(), weights.max()))
 
 
-def _distinct_groups(vectors: dict[str, Any]) -> Array:
-    return factorize(vectors["groups"], "groups")[0]
+def _distinct_groups(present: _Present) -> Array:
+    return factorize(present.vectors["groups"], "groups")[0]
 
 
 def _make_piece(
-    classes: Array, mean: float | None, groups: Array | None, vectors: dict[str, Any], origin: int
+    classes: Array, mean: float | None, groups: Array | None, present: _Present, origin: int
 ) -> Piece:
+    kept, weights, vectors = present
     return Piece(
         origin,
-        vectors["kept"],
+        kept,
         encode_labels(vectors["y"], classes=classes)[1].astype(np.int16),
-        None if mean is None else vectors["sample_weight"] / mean,
+        None if mean is None or weights is None else weights / mean,
         _number_groups(vectors["groups"], groups) if "groups" in vectors else None,
         _as_moments(vectors["time"]) if "time" in vectors else None,
     )

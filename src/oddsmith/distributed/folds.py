@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.bins.edges import spread_rows
-from oddsmith.distributed import examples as spread
-from oddsmith.distributed.examples import Piece, SpreadExamples
+from oddsmith.distributed.examples import Piece, SpreadExamples, is_small
 from oddsmith.distributed.parts import Parts, order_statistics
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, Floats
@@ -25,7 +24,7 @@ class SpreadFold(NamedTuple):
 
 def split_spread(examples: SpreadExamples, count: int, share: float, seed: int) -> list[SpreadFold]:
     table = examples.table
-    if table.rows > spread.FEW_ROWS:
+    if not is_small(table.rows):
         return [_hold_out(examples, share if count == 1 else 1 / count, seed)]
     labels, _, groups, time = examples.beside(slice(None))
     folds = split_rows(labels, count, share, groups=groups, time=time, seed=seed, classes=examples.classes)

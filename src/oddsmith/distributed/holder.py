@@ -66,7 +66,7 @@ class Holder:
 
         return self._total(run, GRADIENT_SIZES + self._outputs)
 
-    def plant(self, task: Array, outputs: Array, scale: float, sure: float, key: Any) -> Array:
+    def plant(self, task: Array, outputs: Array, scale: float, sure: float, key: np.uint64) -> Array:
         """Sample rows for a new tree, and give the root's line: its rows, its sums and its histogram."""
 
         def run(line: Array, stock: _Stock, extents: Array) -> None:
@@ -86,7 +86,7 @@ class Holder:
 
         return self._total(run, (len(orders), self._line))
 
-    def sum_nodes(self, task: Array, scales: Floats, key: Any, nodes: Array) -> Array:
+    def sum_nodes(self, task: Array, scales: Floats, key: np.uint64, nodes: Array) -> Array:
         """(outputs, nodes) sums of each class's own gradients, for (id, depth) `nodes` not yet split."""
 
         def run(sums: Array, stock: _Stock, extents: Array) -> None:
@@ -107,7 +107,7 @@ class Holder:
         lean = replace(problem, weights=shard.weights[: len(problem.labels)])  # the same, without a copy
         return lean, _Stock(shard, rows, arrange_columns(problem.codes, 0))
 
-    def _total(self, run: Callable[[Array, _Stock, Array], None], shape: Any) -> Array:
+    def _total(self, run: Callable[[Array, _Stock, Array], None], shape: int | tuple[int, int]) -> Array:
         def of_thread(thread: int) -> Array:
             total = aligned(shape, np.int64)
             for stock, extents in zip(self._stocks[thread], self._extents[thread], strict=True):
@@ -139,7 +139,7 @@ def _plant(
     outputs: Array,
     scale: float,
     sure: float,
-    key: Any,
+    key: np.uint64,
 ) -> None:
     sums, count = quantize(shard, task, outputs, scale, sure, key, True)
     line[SUMS] += sums
@@ -170,7 +170,7 @@ def _sum_nodes(
     task: Any,
     outputs: Array,
     scales: Array,
-    key: Any,
+    key: np.uint64,
     nodes: Array,
 ) -> None:
     for output in outputs:

@@ -9,9 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from oddsmith.distributed.parts import Batches, PartitionedTable, Parts
 from oddsmith.errors import InputError, listed, suggest
 from oddsmith.storage import PathLike
+from oddsmith.table.files.options import ReadOptions
+from oddsmith.table.files.parquet import ParquetFile, is_parquet
 
 _CELLS_A_BATCH = 1 << 24
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -23,7 +27,7 @@ class Batch:
     start: int
     rows: int
 
-    def read(self, columns: Sequence[str]) -> Any:
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
         return open_file(self.path).read(self.start, self.rows, columns)
 
 
@@ -53,7 +57,7 @@ class ParquetTable(PartitionedTable):
                     f"{listed(sorted(odd))} is a column of only one of {files[0].name} and {file.name}; "
                     "give every file the same columns"
                 )
-        self.columns, self.client = columns and [self._known(name) for name in columns], client
+        self.columns, self.client = None if columns is None else self._chosen(columns), client
         self.rows, step = sum(file.rows for file in files), max(1, _CELLS_A_BATCH // len(self.names))
         self.batches = [
             Batch(file.path, start, min(step, file.rows - start))
@@ -79,7 +83,12 @@ class ParquetTable(PartitionedTable):
 
         return Futures.made(self.client, read, self.batches)
 
-    def _known(self, column: Any) -> str:
+    def _chosen(self, columns: Sequence[str]) -> list[str]:
+        if chosen := [self._known(name) for name in ([columns] if isinstance(columns, str) else columns)]:
+            return chosen
+        raise InputError("columns is empty; name some, or leave it out to learn from all")
+
+    def _known(self, column: object) -> str:
         if not isinstance(column, str):
             raise InputError(f"with a ParquetTable, name a column of the files; got {type(column).__name__}")
         if column not in self.names:
@@ -101,16 +110,13 @@ def _counting_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
-def open_file(path: Path) -> Any:
-    from oddsmith.table.files.opening import ParquetFile, is_parquet  # these import Polars
-    from oddsmith.table.files.options import ReadOptions
-
+def open_file(path: Path) -> ParquetFile:
     if not is_parquet(path):
         raise InputError(f"{path.name} is not a Parquet file; convert it, or narrow the pattern")
     return ParquetFile(path.name, path, ReadOptions())
 
 
-def _names(file: Any) -> list[str]:
+def _names(file: ParquetFile) -> list[str]:
     return [name for name in file.names if not _SAVED_INDEX.fullmatch(name)]
 
 

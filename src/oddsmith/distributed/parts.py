@@ -23,7 +23,7 @@ class WorkerLostError(Exception):
 class Crew(Protocol):
     """Objects that stay beside the partitions between calls: one a machine."""
 
-    def total(self, method: str, *arguments: Any) -> Array:
+    def total(self, method: Callable[..., Array], *arguments: Any) -> Array:
         """Call a method of each, and add up the arrays that they return."""
 
 
@@ -97,8 +97,8 @@ class Batches(Parts):
 class _Alone:
     member: Any
 
-    def total(self, method: str, *arguments: Any) -> Array:
-        return getattr(self.member, method)(*arguments)
+    def total(self, method: Callable[..., Array], *arguments: Any) -> Array:
+        return method(self.member, *arguments)
 
 
 def order_statistics(values: Parts, ranks: Sequence[int]) -> Floats:

@@ -61,7 +61,7 @@ class Scout:
         self._count = 0  # of places in use
 
     def grow(
-        self, root: Array, scale: float, key: Any, expand: Callable[[Array], Array]
+        self, root: Array, scale: float, key: np.uint64, expand: Callable[[Array], Array]
     ) -> tuple[Array, Array]:
         """A tree's splits and gains, from the root's line and a way to have the shards split nodes."""
         self._count = 1
@@ -127,7 +127,7 @@ def _rehearse(
     sums: int,
     rows: int,
     scale: float,
-    key: Any,
+    key: np.uint64,
 ) -> int:
     """Grow as far as is known. List the places that should be split next, and return their count."""
     nodes, tally, rules, count = grower.nodes, grower.tally, grower.rules, 0

@@ -19,6 +19,7 @@ from oddsmith.distributed.parts import Parts, order_statistics
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.ensemble import REFERENCE_ROWS, Ensemble
 from oddsmith.runtime.threads import Pool
+from oddsmith.table.schema import Table
 from oddsmith.training.constraints import Constraints
 from oddsmith.training.workshop import RANDOM_BLOCKS, TIME_BLOCKS, Shop, random_blocks, signed_weights
 from oddsmith.trees.forest import Forest
@@ -80,7 +81,7 @@ class SpreadWorkshop(Shop):
         return order_statistics(self.examples.pieces.map(lambda piece: piece.time), ranks)
 
 
-def _code(binner: Binner, table: Any) -> Coded:
+def _code(binner: Binner, table: Table) -> Coded:
     return binner.code(table, Pool(1))
 
 

@@ -8,8 +8,7 @@ from scipy.special import expit, logit
 
 from oddsmith import fairness, odds
 from oddsmith.decision import Policy, net_benefit, realised_cost
-from oddsmith.errors import InputError
-from oddsmith.evaluation.muting import muted
+from oddsmith.errors import InputError, muted
 from oddsmith.evaluation.tables import constant_like, table_of
 from oddsmith.fairness.subgroups import Subgroups
 from oddsmith.inputs import Array

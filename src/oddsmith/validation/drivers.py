@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from oddsmith.calibration.calibrator import Calibrator
-from oddsmith.evaluation.muting import muted
+from oddsmith.errors import muted
 from oddsmith.evaluation.tables import table_of
 from oddsmith.inputs import Array, Floats
 from oddsmith.metrics.intervals import mean_of

@@ -13,8 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from oddsmith import drift
 from oddsmith.calibration.calibrator import Calibrator
-from oddsmith.errors import InputError, warn
-from oddsmith.evaluation.muting import muted
+from oddsmith.errors import InputError, muted, warn
 from oddsmith.evaluation.tables import table_of
 from oddsmith.evaluation.wording import counted
 from oddsmith.inputs import Array, Floats, check_number, encode_labels

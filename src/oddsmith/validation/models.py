@@ -11,9 +11,8 @@ from sklearn.utils import _safe_indexing
 from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.decision import Policy
 from oddsmith.drift.histograms import draw_rows
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, muted
 from oddsmith.evaluation.gather import Request, assess, paired_samples
-from oddsmith.evaluation.muting import muted
 from oddsmith.inputs import Array, as_vector
 from oddsmith.metrics.sample import Sample
 from oddsmith.results import ResultTable
