@@ -4,6 +4,7 @@ import difflib
 import sys
 import warnings
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from types import FrameType
 
@@ -40,6 +41,11 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, OddsmithWarning, stacklevel=level)
+
+
+def muted() -> AbstractContextManager[object]:
+    """Silence for work that would only repeat a warning."""
+    return warnings.catch_warnings(action="ignore", category=OddsmithWarning)
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:

@@ -150,7 +150,8 @@ def check_any_rows(p: Floats) -> None:
 
 def column_names(table: object) -> list[Any]:
     """The names of a data frame's columns; an array has none."""
-    return list(getattr(table, "column_names", getattr(table, "columns", ())))  # Arrow's `columns` are data
+    is_arrow = hasattr(type(table), "column_names")  # whose `columns` are the data
+    return list(getattr(table, "column_names" if is_arrow else "columns", ()))
 
 
 def is_missing(value: Any) -> bool:

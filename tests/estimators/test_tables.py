@@ -107,6 +107,13 @@ def test_integers_may_come_later_in_any_type_that_holds_them(classifier, base, d
         assert_array_equal(model.predict_proba(X.astype(dtype)), model.predict_proba(X))
 
 
+def test_huge_integers_keep_their_digits_in_a_sparse_table(classifier):
+    X = np.column_stack([0 * ALTERNATING, 17 * 10**17 + ALTERNATING])
+    model = classifier().fit(sparse.csr_array(X), ALTERNATING)
+    assert_array_equal(model.predict(sparse.csr_array(X)), ALTERNATING)
+    assert_array_equal(model.predict_proba(X), model.predict_proba(sparse.csr_array(X)))
+
+
 def test_infinity_is_a_number_and_nan_is_not(classifier, table, tmp_path):
     x = np.repeat([0, 1, np.inf, np.nan], 50)
     classifier().fit(table({"x": x}), np.isnan(x)).save(tmp_path / "model.odds")

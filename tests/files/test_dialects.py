@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from oddsmith import InputError
-from oddsmith.table.files import blocks, opening, workbook
+from oddsmith.table.files import blocks, parquet, workbook
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.options import MOST_CELL_BYTES, MOST_COLUMNS, ReadOptions
 
@@ -163,6 +163,12 @@ def test_an_accent_far_down_the_file_sets_the_encoding(read, monkeypatch):
     assert read(("x,city\n" + "1,Oslo\n" * 500 + "2,Besançon\n").encode("cp1252"))["city"][-1] == "Besançon"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("cell", ["±", "x€5", "°C", "µg"])
+def test_symbols_that_are_no_prose_keep_their_encoding(read, cell, encoding):
+    assert read(("x,unit\n" + f"1,{cell}\n" * 40).encode(encoding))["unit"][0] == cell
+
+
 def test_an_inch_mark_is_not_a_quote(read):
     assert read('x,size\n1,5" nail\n2,plain\n3,7" nail\n')["size"].to_list() == [
         '5" nail',
@@ -211,7 +217,7 @@ def test_a_broken_row_is_named(read, line, message, monkeypatch):
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-12], "gzip file is damaged"),
         (b"PAR1\x15\x00nonsense", "damaged Parquet"),
         (b"PK\x03\x04nonsense", "workbook"),
-        (bytes(range(256)), "not text|not CSV"),
+        (bytes(range(256)), "not all UTF-8 text|not CSV"),
         (b"1," * MOST_COLUMNS + b"1\n", "past the limit"),
         (b"a,b\n1," + b"x" * (MOST_CELL_BYTES + 1), "longer than 1 MiB"),
         (b"a,b\n" + b"1,x\n" * 2000 + b"1," + b"x" * (MOST_CELL_BYTES + 1), "longer than 1 MiB"),
@@ -226,7 +232,7 @@ def test_an_unreadable_file_says_why(read, content, message):
 def test_parquet_keeps_its_types_in_any_batches(read, clean, tmp_path, monkeypatch):
     clean.write_parquet(path := tmp_path / "odd [1].data")
     assert_frame_equal(read(path), clean)
-    monkeypatch.setattr(opening, "BATCH_CELLS", 35)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 35)
     with open_table(path, ReadOptions()) as file:
         assert_frame_equal(pl.concat(batch for batch, _ in file.batches()), clean)
     with pytest.raises(InputError, match="--separator does not apply"):

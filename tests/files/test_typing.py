@@ -164,6 +164,14 @@ def test_one_later_row_is_read_as_the_training_file_was(read, conform, tmp_path)
     ]
 
 
+def test_a_value_past_a_laboratory_s_limit_is_not_missing(read, conform):
+    cells = [f"{k},5" for k in range(30)] + ["<0,5", "> 90", "NA"]
+    assert read("x;y\n" + "".join(f"{cell};1\n" for cell in cells))["x"][-3:].to_list() == [0.5, 90, None]
+    assert "'<0,5' counts as its number" in read.said
+    assert conform("x;y\n≥90;1\n", {"x": "number"}, read.source)["x"].to_list() == [90]
+    assert read("x\n" + "0\n1\n2\n>2\n" * 20)["x"].dtype == pl.String
+
+
 def test_dates_that_turn_part_way_are_refused(read, conform, monkeypatch):
     read(table(["13/02/2024"]))
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)

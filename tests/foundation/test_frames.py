@@ -192,3 +192,19 @@ def test_a_bad_table_is_refused(X, message):
 def test_a_later_table_must_match(fitted, later, message):
     with pytest.raises(InputError, match=message):
         read_as(in_pandas(fitted), later)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.Decimal(38, 0)])
+def test_wide_types_keep_the_digits_of_whole_numbers(dtype):
+    X = pl.DataFrame({"x": [17 * 10**17, 17 * 10**17 + 1]}).cast(dtype)
+    for given in (X, np.array([[Decimal(value)] for value in X["x"]])):
+        assert np.diff(Schema.of(as_frame(given))[1].column(0)).tolist() == [1]
+
+
+def test_a_sparse_table_of_huge_integers_reads_as_the_dense_one_and_stays_sparse():
+    X = np.array([[0, 17 * 10**17], [3, 17 * 10**17 + 1], [0, 0]])
+    schema, dense = Schema.of(as_frame(X))
+    found, table = Schema.of(as_frame(sparse.coo_array(X)))
+    assert found == schema
+    for read in (table, schema.read(as_frame(sparse.csc_matrix(X)))):
+        assert read.sparse and np.array_equal(read.matrix.toarray(), np.column_stack(dense.arrays))

@@ -1,6 +1,5 @@
 """Three ways to decide across subgroups, side by side. None is best at everything."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from oddsmith import odds
 from oddsmith.calibration.isotonic import Steps, fit_steps
 from oddsmith.decision.policy import Policy
 from oddsmith.decision.value import mean_cost
-from oddsmith.errors import InputError, OddsmithWarning, listed
+from oddsmith.errors import InputError, listed, muted
 from oddsmith.fairness.calibration import calibrate_by_group
 from oddsmith.fairness.equal_odds import Lottery, equalise
 from oddsmith.fairness.rates import audit
@@ -153,7 +152,7 @@ def _held_out(
     rows: _Rows, units: Array | None, policy: Policy, kind: str, method: str
 ) -> tuple[Array, Floats, Floats]:
     folds = make_folds(2 * rows.subgroups + rows.labels, _FOLDS, groups=units)
-    with warnings.catch_warnings(action="ignore", category=OddsmithWarning):  # the full fit has given them
+    with muted():  # the full fit has given its warnings
         parts = [
             _Approaches(rows.take(f.train), policy, kind, method).apply(rows.take(f.test)) for f in folds
         ]

@@ -4,13 +4,20 @@ import datetime
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, is_missing
 
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+EXACT_IN_FLOAT = 2**53  # beyond it, a float cannot tell all whole numbers apart
+
+_FEW_ROWS = 16  # so few cells are read sooner one by one than by their distinct values
 _QUANTITY = (Real, Decimal, np.bool_, datetime.timedelta, datetime.time)
 _MOMENT = (datetime.date, np.datetime64)
 
@@ -69,7 +76,7 @@ def from_numpy(values: Array, name: str) -> RawColumn:
     return Levels(ids, list(seen), kind)
 
 
-def from_pandas(series: Any, name: str) -> RawColumn:
+def from_pandas(series: "pandas.Series", name: str) -> RawColumn:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return from_numpy(series.to_numpy(), name)
@@ -93,12 +100,16 @@ def from_pandas(series: Any, name: str) -> RawColumn:
     return Levels(ids, found.to_numpy(object).tolist(), "O" if dtype == np.dtype(object) else "")
 
 
-def from_polars(series: Any, name: str) -> RawColumn:
+def from_polars(series: "polars.Series", name: str) -> RawColumn:
     import polars
 
     dtype = series.dtype
+    if dtype.is_float():
+        return Numbers(series.to_numpy())
     if dtype.is_decimal() or dtype in (polars.Null, polars.Int128, polars.UInt128):
-        return Numbers(series.cast(polars.Float64).to_numpy())
+        whole = series.cast(polars.Int64, strict=False)
+        exact = not getattr(dtype, "scale", 0) and whole.null_count() == series.null_count()
+        return from_polars(whole if exact else series.cast(polars.Float64), name)
     if dtype.is_integer() or dtype == polars.Boolean:
         if series.has_nulls():
             return Numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
@@ -108,6 +119,8 @@ def from_polars(series: Any, name: str) -> RawColumn:
     if dtype.is_nested():
         raise _nested(name, dtype)
     if dtype in (polars.String, polars.Categorical, polars.Enum):
+        if len(series) <= _FEW_ROWS:
+            return Levels(np.arange(len(series)), series.to_list())
         text = series.cast(polars.String)
         found = text.drop_nulls().unique()
         ids = text.cast(polars.Enum(found)).to_physical().cast(polars.Int32).fill_null(-1)
@@ -207,7 +220,9 @@ def _number(value: Any) -> float | None:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return float(np.timedelta64(value) / np.timedelta64(1, "s"))
     number = float(value)
-    whole = isinstance(value, int | np.integer) or (isinstance(value, str) and value.lstrip("-").isdecimal())
+    whole = isinstance(value, int | np.integer) or (
+        isinstance(value, str | Decimal) and str(value).lstrip("-").isdecimal()
+    )
     return int(value) if whole else None if is_missing(number) else number
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, unmasked
-from oddsmith.table.columns import RawColumn, from_numpy, from_pandas, from_polars
+from oddsmith.table.columns import EXACT_IN_FLOAT, RawColumn, from_numpy, from_pandas, from_polars
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
@@ -21,7 +21,7 @@ class Frame:
     names: tuple[str, ...]
     named: bool  # False where the names are only x0, x1, ...
     column: Callable[[int], RawColumn]
-    matrix: Any = None  # the whole table, if it is an array or a sparse array of ordinary numbers
+    matrix: Any = None  # the whole table, if it is an array of floats or a sparse array
 
     def take(self, rows: Array) -> "Frame":
         if self.matrix is not None:
@@ -33,13 +33,20 @@ def is_sparse(X: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
+def huge_columns(matrix: Any) -> Array:
+    """The columns of a frame's matrix whose integers a float would round. Only a sparse one has any."""
+    if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8:
+        return np.empty(0, np.intp)
+    return np.unique(matrix.indices[np.abs(matrix.data.astype(np.float64)) >= EXACT_IN_FLOAT])
+
+
 def as_frame(X: Any) -> Frame:
     if isinstance(X, Frame):
         return X
     if is_sparse(X):
         return _from_sparse(X)
     if _is_a(X, "pandas", "DataFrame"):
-        return _named(X, X.columns, lambda position, name: from_pandas(X.iloc[:, position], name))
+        return _named(X, X.columns, lambda position, name: from_pandas(X[X.columns[position]], name))
     if _is_a(X, "dask.dataframe", "DataFrame"):
         return as_frame(X.compute())
     if _is_a(X, "polars", "LazyFrame"):
@@ -98,7 +105,9 @@ def _from_array(X: Any) -> Frame:
 def _from_sparse(X: Any) -> Frame:
     if X.dtype.kind == "c":
         raise InputError("Complex data not supported: split X into real and imaginary parts")
-    matrix = sys.modules["scipy.sparse"].csr_array(X, dtype=X.dtype if X.dtype in FLOATS else np.float64)
+    matrix = sys.modules["scipy.sparse"].csr_array(X)
+    if matrix.dtype not in FLOATS and not len(huge_columns(matrix)):
+        matrix = matrix.astype(np.float64)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

@@ -11,6 +11,7 @@ from oddsmith.errors import InputError, listed, suggest
 from oddsmith.inputs import Array
 from oddsmith.storage import require, stored
 from oddsmith.table.columns import (
+    EXACT_IN_FLOAT,
     Dates,
     Levels,
     Numbers,
@@ -21,12 +22,11 @@ from oddsmith.table.columns import (
     by_content,
     level_name,
 )
-from oddsmith.table.frame import FLOATS, Frame, is_sparse
+from oddsmith.table.frame import FLOATS, Frame, huge_columns, is_sparse
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 MOST_COLUMNS = 1_000_000
 
-_EXACT_IN_FLOAT = 2**53
 _ID_SHARE, _FEWEST_IDS = 0.97, 20  # with more distinct values than this, nearly every row has its own
 
 
@@ -120,7 +120,7 @@ def needs_origin(raw: Numbers | Dates) -> bool:
     if raw.values.dtype.kind not in "iu":
         return isinstance(raw, Dates)
     values = anchors_of(raw)
-    return max(int(values.max(initial=0)), -int(values.min(initial=0))) > _EXACT_IN_FLOAT
+    return max(int(values.max(initial=0)), -int(values.min(initial=0))) > EXACT_IN_FLOAT
 
 
 def anchors_of(raw: Numbers | Dates) -> Array:
@@ -159,11 +159,8 @@ class Table:
         if self.sparse:
             from scipy.sparse import csr_array, vstack
 
-            dense = other.matrix is None
-            return Table(
-                rows,
-                vstack([self.matrix, csr_array(np.column_stack(other.arrays) if dense else other.matrix)]),
-            )
+            below = np.column_stack(other.arrays) if other.matrix is None else other.matrix
+            return Table(rows, vstack([self.matrix, csr_array(below)]))
         width = len(self.arrays) or self.matrix.shape[1]
         return Table(rows, None, [np.concatenate([self.column(k), other.column(k)]) for k in range(width)])
 
@@ -188,7 +185,11 @@ class Schema:
         """Type a training table, and read it."""
         check_width(frame)
         if frame.matrix is not None:
-            return cls(tuple(map(Column, frame.names)), frame.named), Table(frame.rows, frame.matrix)
+            columns = list(map(Column, frame.names))
+            for position in huge_columns(frame.matrix).tolist():
+                columns[position] = Column.describing(frame.names[position], frame.column(position))
+            schema = cls(tuple(columns), frame.named)
+            return schema, schema.read(frame)
         columns, arrays = [], []
         for position, name in enumerate(frame.names):
             raw = by_content(frame.column(position), name)
@@ -199,10 +200,24 @@ class Schema:
     def read(self, frame: Frame) -> Table:
         """Read columns by name where both sides have names, and otherwise by position."""
         positions = self._positions(frame)
-        if frame.matrix is not None and self.plain:
+        if frame.matrix is not None and self.plain and frame.matrix.dtype in FLOATS:
             return Table(frame.rows, frame.matrix)
+        if is_sparse(frame.matrix) and all(column.kind == NUMBER for column in self.columns):
+            return Table(frame.rows, self._sparse(frame))
         pairs = zip(self.columns, positions, strict=True)
         return Table(frame.rows, None, [column.read(frame.column(position)) for column, position in pairs])
+
+    def _sparse(self, frame: Frame) -> Any:
+        """The matrix as floats. Only the columns that have an origin are filled in."""
+        from scipy.sparse import csr_array
+
+        matrix = frame.matrix.astype(np.float64)
+        for position, column in enumerate(self.columns):
+            if column.origin:
+                matrix.data[matrix.indices == position] = 0
+                places = np.arange(frame.rows), np.full(frame.rows, position)
+                matrix = matrix + csr_array((column.read(frame.column(position)), places), matrix.shape)
+        return matrix
 
     def _positions(self, frame: Frame) -> Sequence[int]:
         if not (self.named and frame.named):

@@ -4,10 +4,11 @@ import codecs
 import gzip
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
+from charset_normalizer import from_bytes
 
 from oddsmith.errors import InputError
 from oddsmith.table.files.options import MOST_CELL_BYTES, MOST_ROW_BYTES
@@ -15,7 +16,6 @@ from oddsmith.table.files.options import MOST_CELL_BYTES, MOST_ROW_BYTES
 BLOCK_BYTES = 8 << 20
 _STUDIED_BYTES = 1 << 20
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-_SAVE_AS_UTF8 = "save it as CSV in UTF-8, or name its encoding with --encoding"
 
 
 class TextBlocks:
@@ -32,40 +32,42 @@ class TextBlocks:
     def __iter__(self) -> Iterator[tuple[bytes, bool]]:
         """Each block, and whether it is the last."""
         pieces = self._utf8()
-        held = next(pieces, b"")
-        for piece in pieces:
-            if end := _end_of_rows(held):
-                yield _with_line_feeds(held[:end]), False
-            elif len(held) > MOST_ROW_BYTES:
-                raise InputError(f"a row is longer than {MOST_ROW_BYTES >> 20} MiB; is this a table?")
-            held = held[end:] + piece
+        try:
+            held = next(pieces, b"")
+            for piece in pieces:
+                if end := _end_of_rows(held):
+                    yield _with_line_feeds(held[:end]), False
+                elif len(held) > MOST_ROW_BYTES:
+                    raise InputError(f"a row is longer than {MOST_ROW_BYTES >> 20} MiB; is this a table?")
+                held = held[end:] + piece
+        except UnicodeError:
+            raise InputError(
+                f"the file is not all {self.encoding_name} text; "
+                "save it as CSV in UTF-8, or name its encoding with --encoding"
+            ) from None
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
         yield _with_line_feeds(held), True
 
     def _utf8(self) -> Iterator[bytes]:
-        decoder = None
-        for piece in self._pieces():
-            if self.encoding is None and not piece.isascii():  # until then, the encodings agree
-                self.encoding = _encoding_of(piece)
-            if self.encoding is not None:
-                decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
-                try:  # files that were joined end to end keep a byte-order mark each
-                    piece = decoder.decode(piece).replace("\ufeff", "").encode()
-                except UnicodeError:
-                    raise InputError(f"the file is not all {self.encoding_name}; {_SAVE_AS_UTF8}") from None
-            yield piece
+        for piece in (pieces := self._pieces()):
+            if self.encoding is None and piece.isascii():  # so far, the encodings agree
+                yield piece
+                continue
+            self.encoding = self.encoding or _encoding_of(piece)
+            for text in codecs.iterdecode(chain([piece], pieces), self.encoding):
+                yield text.replace(
+                    "\ufeff", ""
+                ).encode()  # files that were joined keep a byte-order mark each
 
     def _pieces(self) -> Iterator[bytes]:
-        size = self.path.stat().st_size
         with self.path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if self.gzipped else file
-            try:
-                while piece := stream.read(BLOCK_BYTES):
-                    while piece[-1] > 127 and len(piece) < BLOCK_BYTES + 999 and (rest := stream.read(2)):
-                        piece += rest  # finish the character, in UTF-8 and UTF-16 alike
-                    self.share_read = file.tell() / size
-                    yield piece
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
+            while piece := stream.read(BLOCK_BYTES):
+                while piece[-1] > 127 and len(piece) < BLOCK_BYTES + 999 and (rest := stream.read(2)):
+                    piece += rest  # half a character would rule out its own encoding
+                self.share_read = file.tell() / self.path.stat().st_size
+                yield piece
 
 
 def first_rows(block: bytes) -> bytes:
@@ -80,14 +82,9 @@ def count_byte(data: bytes | memoryview, character: str) -> int:
 
 
 def _encoding_of(data: bytes) -> str:
-    # No threshold on "mess": to a reader of prose, every table of codes and numbers is a mess.
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=list(_ENCODINGS), threshold=100, preemptive_behaviour=False
-    )
-    possible = {encoding for match in matches for encoding in match.could_be_from_charset}
-    if not possible:
-        raise InputError(f"the file is not text in {', '.join(_ENCODINGS.values())}; {_SAVE_AS_UTF8}")
-    return min(possible, key=list(_ENCODINGS).index)  # bytes are hardly ever valid UTF-8 by chance
+    """The first that fits. The library ranks them as for prose, and would garble a UTF-8 column of "€5"."""
+    fits = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=100, preemptive_behaviour=False)
+    return min((match.encoding for match in fits), key=list(_ENCODINGS).index, default="utf_8")
 
 
 def _end_of_rows(data: bytes) -> int:

@@ -79,7 +79,7 @@ class Conformer:
         return values
 
     def _numbers(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
-        values = self._habits.numbers(cells, spelling)
+        values = self._habits.with_bounds(cells, self._habits.numbers(cells, spelling), spelling)
         if values.null_count() == cells.null_count() or values.dtype != pl.Float64:
             return values
         return values if values.count() else parse_truths(tidy_cells(cells), _YES_NO)

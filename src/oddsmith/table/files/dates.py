@@ -26,10 +26,8 @@ _DOUBTFUL = r"^\d\d?-\d\d?-\d{4}$"
 _ORDERS = {"day-first": {_DOUBTFUL: "%d-%m-%Y"}, "month-first": {_DOUBTFUL: "%m-%d-%Y"}}
 _SHORT_YEAR = r"^(\d\d?)-(\d\d?|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)-(\d\d)$"
 _FIRST_SHORT_YEAR = 1940  # tables hold many more births before 1970 than dates after 2040
-_SERIAL_ORIGIN, _SERIAL_RANGE = (
-    datetime(1899, 12, 30),
-    (61, 200_000),
-)  # spreadsheets miscount before March 1900
+_SERIAL_ORIGIN = datetime(1899, 12, 30)
+_SERIAL_RANGE = (61, 200_000)  # spreadsheets miscount before March 1900
 _YEAR_1000 = datetime(1000, 1, 1)
 _MICROSECONDS = pl.Datetime("us")
 

@@ -17,7 +17,7 @@ from oddsmith.table.files.blocks import TextBlocks, count_byte, first_rows
 from oddsmith.table.files.cells import NONE_PLAIN, SAMPLE_ROWS, PlainNumbers, TableFile, check_cell_lengths
 from oddsmith.table.files.layout import HEAD_ROWS, SEPARATORS, find_layout, find_separator
 from oddsmith.table.files.options import MOST_CELL_BYTES, ReadOptions
-from oddsmith.table.files.rows import Numbered, gather, is_total
+from oddsmith.table.files.rows import Numbered, data_rows, is_total
 
 csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_BYTES))
 _FILE_END = b"\r\n\x1a"  # old systems end a file with Ctrl-Z
@@ -58,7 +58,7 @@ class DelimitedFile(TableFile):
         return f"{'gzipped ' * self._blocks.gzipped}{self._blocks.encoding_name} text with {separated}"
 
     def sample(self) -> pl.DataFrame:
-        return gather(self._first_rows, self._layout, True, [])
+        return data_rows(self._first_rows, self._layout, True, [])
 
     def batches(self, numbers: PlainNumbers = NONE_PLAIN) -> Iterator[tuple[pl.DataFrame, float]]:
         self.skipped = list(self._layout.skipped)
@@ -92,7 +92,7 @@ class DelimitedFile(TableFile):
         if cells is None and numbers.blanks:
             cells = self._regular(block, NONE_PLAIN)
         if cells is None:
-            cells = gather(self._rows(block.data, block.lines_before), self._layout, block.last, skipped)
+            cells = data_rows(self._rows(block.data, block.lines_before), self._layout, block.last, skipped)
         return check_cell_lengths(cells), skipped
 
     def _regular(self, block: _Block, numbers: PlainNumbers) -> pl.DataFrame | None:

@@ -65,6 +65,12 @@ class Habits:
         text = text.str.strip_suffix(spelling.unit).str.strip_chars() if spelling.unit else text
         return numbers.parse_numbers(text, self.options.decimal or self._column_mark(text))
 
+    def with_bounds(self, cells: pl.Series, values: pl.Series, spelling: Spelling) -> pl.Series:
+        """`values`, with "<0.5" as 0.5. It is then in order with the rest, and apart from the missing."""
+        if values.null_count() == cells.null_count() or not cells.str.contains(numbers.BOUND).any():
+            return values
+        return values.fill_null(self.numbers(cells.str.replace(numbers.BOUND, ""), spelling))
+
     def dates(self, cells: pl.Series, spelling: Spelling) -> pl.Series:
         """Text as moments, null where it is none."""
         if (moments := dates.parse_iso(cells)) is not None:

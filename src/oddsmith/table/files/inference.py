@@ -69,7 +69,7 @@ class Typist:
         if self.cells[name].dtype.is_numeric():
             return self.cells[name]
         cells = as_text(self.cells[name])
-        values = self._as_numbers(cells, tidy_cells(_spread(cells), NO_VALUE))
+        values = self._bounded(cells, self._as_numbers(cells, tidy_cells(_spread(cells), NO_VALUE)))
         values = values if values.count() else parse_truths(tidy_cells(cells))
         if not values.count():
             raise InputError(f"column {name!r} holds no numbers ({listed(cells.drop_nulls().head(3))})")
@@ -94,13 +94,19 @@ class Typist:
             wanted, values = ("date", moments) if moments.count() > values.count() else (wanted, values)
         odd = strays(cells, values)["text"]
         if not len(odd) or _are_strays(odd, values.drop_nulls()):
-            return self._accept(cells, values, wanted)
+            return self._accept(cells, self._bounded(cells, values) if wanted == "number" else values, wanted)
         if values.count() > len(odd):
             example = listed(odd.unique(maintain_order=True), 2)
             hint = " (see --numeric)" if wanted == "number" else serial_hint(odd[0])
             self.notes.append(f"{cells.name!r} mixes {wanted}s with {example}, so it holds categories{hint}")
         self._spellings.pop(cells.name, None)
         return self.categories(cells.name)
+
+    def _bounded(self, cells: pl.Series, values: pl.Series) -> pl.Series:
+        filled = self.habits.with_bounds(cells, values, self._spellings.get(cells.name, Spelling()))
+        if len(bounds := cells.filter(values.is_null() & filled.is_not_null())):
+            self.notes.append(f"in {cells.name!r}, a bound such as {bounds[0]!r} counts as its number")
+        return filled
 
     def _serial_dates(self, cells: pl.Series) -> pl.Series:
         moments = self.habits.dates(cells, self._respell(cells.name, serial=True))

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from oddsmith.errors import InputError, listed
+from oddsmith.table.columns import EXACT_IN_FLOAT
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?$"
 _FORMS = {  # the pattern of a number with each decimal mark, and the thousands mark that goes with it
@@ -13,7 +14,7 @@ _FORMS = {  # the pattern of a number with each decimal mark, and the thousands 
 }
 _UNIT = r"^[-+]?[\d.,]*\d ?(\p{L}[\p{L}/²³]*|°[CF]?)$"
 _CURRENCY = r"[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b"
-_LAST_EXACT_FLOAT = 2**53
+BOUND = r"^\s*(?:[<>]=?|[≤≥])"  # as a laboratory reports a value past its limit
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -48,7 +49,7 @@ def find_unit(cells: pl.Series) -> str | None:
 def parse_plain(cells: pl.Series) -> pl.Series:
     """Numbers as programs write them. Whole numbers too long for a float stay whole."""
     floats = cells.cast(pl.Float64, strict=False)
-    if (floats.abs() >= _LAST_EXACT_FLOAT).any():
+    if (floats.abs() >= EXACT_IN_FLOAT).any():
         whole = cells.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == floats.null_count() else floats
     return floats

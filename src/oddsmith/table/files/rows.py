@@ -9,7 +9,7 @@ from oddsmith.errors import InputError
 from oddsmith.table.files.layout import Layout, Row, filled, name_keys
 from oddsmith.table.files.words import fold, tidy
 
-NARROW = 3  # up to this many columns, a row of blank cells is more likely a case than a gap
+_NARROW = 3  # up to this many columns, a row of blank cells is more likely a case than a gap
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
 
 Numbered = tuple[int, Row]
@@ -23,7 +23,7 @@ def is_total(row: Row) -> bool:
     )
 
 
-def gather(rows: Iterable[Numbered], layout: Layout, last: bool, skipped: list[str]) -> pl.DataFrame:
+def data_rows(rows: Iterable[Numbered], layout: Layout, last: bool, skipped: list[str]) -> pl.DataFrame:
     """The rows of data, as text. What was left out is described in `skipped`."""
     width = len(layout.names)
     kept: list[Numbered] = []
@@ -32,7 +32,7 @@ def gather(rows: Iterable[Numbered], layout: Layout, last: bool, skipped: list[s
         if row and row[0] in layout.openers and _is_header(line, row, layout, kept):
             _drop_title(kept, width, skipped)
             skipped.append(f"the repeated header in line {line:,}")
-        elif "".join(row).strip() or len(row or [""]) == width <= NARROW:
+        elif "".join(row).strip() or len(row or [""]) == width <= _NARROW:
             kept.append((line, row or [""]))
         elif len(row) == width:
             empty.append(line)
@@ -63,7 +63,7 @@ def _is_header(line: int, row: Row, layout: Layout, kept: list[Numbered]) -> boo
 
 
 def _drop_title(kept: list[Numbered], width: int, skipped: list[str]) -> None:
-    if kept and width > NARROW and len(filled(kept[-1][1])) == 1:
+    if kept and width > _NARROW and len(filled(kept[-1][1])) == 1:
         _drop_last(kept, "title", skipped)
 
 

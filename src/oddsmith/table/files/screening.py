@@ -8,7 +8,7 @@ import polars as pl
 from oddsmith.inputs import Array
 from oddsmith.table.files.words import as_text
 
-LEAK_AUC = 0.97
+_LEAK_AUC = 0.97
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid|key|mrn|no|nr|number)\.?|index|row|#|unnamed: 0)|.*[a-z](Id|ID|No|Number)"
 )
@@ -67,7 +67,7 @@ def _sign(values: pl.Series, labels: Array, common: int) -> str | None:
     A cause of death that is noted for half of the deaths has an AUC of only 0.75. What gives it away is that
     it never varies among the survivors.
     """
-    if (auc := _held_out_auc(_bins(values), labels)) >= LEAK_AUC:
+    if (auc := _held_out_auc(_bins(values), labels)) >= _LEAK_AUC:
         return f"AUC {auc:.3f} alone"
     for label in range(common):
         usual, others = values.filter(labels == label), values.filter(labels != label)

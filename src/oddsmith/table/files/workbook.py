@@ -14,7 +14,7 @@ from oddsmith.errors import InputError, listed
 from oddsmith.table.files.cells import NONE_PLAIN, PlainNumbers, TableFile
 from oddsmith.table.files.layout import HEAD_ROWS, count_names, find_layout, name_keys
 from oddsmith.table.files.options import MOST_EMPTY_CELLS, MOST_WORKBOOK_BYTES, ReadOptions
-from oddsmith.table.files.rows import gather
+from oddsmith.table.files.rows import data_rows
 from oddsmith.table.files.words import Vocabulary, as_text
 
 _LAST_CELL = re.compile(r'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
@@ -32,7 +32,7 @@ class Workbook(TableFile):
             self.notes.append(f"the workbook also has {listed(others)} (see --sheet)")
         self.skipped = list(layout.skipped)
         numbered = enumerate(rows[layout.first_row :], layout.first_row + 1)
-        self._cells = gather(numbered, layout, True, self.skipped)
+        self._cells = data_rows(numbered, layout, True, self.skipped)
 
     @property
     def form(self) -> str:

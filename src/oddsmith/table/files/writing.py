@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import polars as pl
 
@@ -48,11 +48,11 @@ def write_rows(batches: Iterable[pl.DataFrame], path: Path | None, as_json: bool
         if suffix == ".parquet":
             _write_parquet(batches, scratch)
         else:
-            with (gzip.open if name.endswith(".gz") else open)(scratch, "wb") as file:
+            with gzip.open(scratch, "wb") if name.endswith(".gz") else scratch.open("wb") as file:
                 _write_text(batches, file, suffix)
 
 
-def _write_text(batches: Iterable[pl.DataFrame], file: Any, suffix: str) -> None:
+def _write_text(batches: Iterable[pl.DataFrame], file: BinaryIO | gzip.GzipFile, suffix: str) -> None:
     batches = (pl.DataFrame([as_text(c) if _is_exotic(c.dtype) else c for c in batch]) for batch in batches)
     if suffix == ".json":
         _write_json(batches, file)
@@ -78,7 +78,7 @@ def _inert(cells: pl.Series) -> pl.Series:
     return cells.str.replace_all(_LATER_FORMULA, ";'${1}")
 
 
-def _write_json(batches: Iterable[pl.DataFrame], file: Any) -> None:
+def _write_json(batches: Iterable[pl.DataFrame], file: BinaryIO | gzip.GzipFile) -> None:
     """One array, with an object a row."""
     opening = "["
     for batch in batches:
