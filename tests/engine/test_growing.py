@@ -17,7 +17,7 @@ from oddsmith.runtime.threads import Pool
 
 def grown(problem, settings, rounds=3, threads=1):
     with Pool(threads) as pool:
-        ensemble = Booster(problem, settings, pool)
+        ensemble = Booster(problem.for_engine(), settings, pool)
         ensemble.advance(rounds)
     return ensemble
 
@@ -54,7 +54,7 @@ def test_a_shared_tree_takes_each_classs_own_step_in_each_leaf():
     problem, _ = twins.random_problem(600, 5, 4)
     settings = Settings(SOFTMAX, max_leaves=6, l2=1, shared_trees=True)
     added = grown(problem, settings, 1).scores - problem.start.T
-    steps, leaves = np.unique(added.round(6), axis=0, return_inverse=True)
+    steps, leaves = np.unique(added.round(5), axis=0, return_inverse=True)
     _, first, second = twins.derivatives(SOFTMAX, problem.start, problem.labels)
     weights = np.maximum(problem.weights, 0)[:, None] * (leaves[:, None] == np.arange(6))
     assert_allclose(steps.T, np.vectorize(twins.step)(first @ weights, second @ weights, settings), atol=1e-5)
@@ -119,7 +119,7 @@ def test_running_out_of_histogram_slots_changes_nothing(eager_teams, monkeypatch
 @pytest.mark.parametrize("thin", [False, True])
 def test_resuming_replays_trees_of_any_size(thin):
     (problem, _), settings = twins.random_problem(3000, 8, thin=thin), Settings(max_leaves=400, subsample=0.9)
-    resumed, whole = Booster(problem, settings, Pool(1)), grown(problem, settings)
+    resumed, whole = Booster(problem.for_engine(), settings, Pool(1)), grown(problem, settings)
     resumed.resume(grown(problem, settings, 2).forest())
     resumed.advance(1)
     assert whole.forest().trees[:, 0].min() > 255

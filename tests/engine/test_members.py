@@ -17,7 +17,8 @@ from oddsmith.training import blend
 @pytest.mark.parametrize(("loss", "outputs"), [(LOGISTIC, 1), (SOFTMAX, 3)])
 def test_the_linear_loss_and_its_gradient(loss, outputs):
     rng, (problem, _) = np.random.default_rng(0), twins.random_problem(700, 1, outputs)
-    labels, weights, base = problem.padded()
+    problem = problem.for_engine()
+    labels, weights, base = problem.labels, problem.weights, problem.start_scores()
     X, coefficients = rng.standard_normal((5, len(labels)), "f4"), rng.standard_normal((outputs, 5), "f4")
     design, scores = X.reshape(5, -1, 256).swapaxes(0, 1).copy(), np.zeros_like(base)
     sums = np.zeros((outputs, 5, LANES), "f4")

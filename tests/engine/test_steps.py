@@ -8,13 +8,12 @@ import pytest
 from engine import twins
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oddsmith.boosting.booster import make_shard
 from oddsmith.boosting.losses import EXPONENTIAL, LOGISTIC, SOFTMAX
 from oddsmith.boosting.settings import Settings
-from oddsmith.boosting.shard import GRADIENT_SIZES, UNIT, choose_scale, measure, quantize
+from oddsmith.boosting.shard import GRADIENT_SIZES, UNIT, choose_scale, make_shard, measure, quantize
 from oddsmith.runtime.threads import Pool
 from oddsmith.trees.histogram import accumulate
-from oddsmith.trees.layout import FEATURE, FIRST_CELL, PANEL, arrange_rows, make_layout
+from oddsmith.trees.layout import EVERY_SET, FEATURE, FIRST_CELL, PANEL, Features, arrange_rows, make_layout
 from oddsmith.trees.partition import partition
 from oddsmith.trees.records import SPLIT
 from oddsmith.trees.split import Quest, search
@@ -47,7 +46,7 @@ def run_partition(members, extents, depth, split, codes):
 
 
 def round_start(problem, settings, key=0):
-    shard, report = make_shard(problem), np.zeros(GRADIENT_SIZES + len(problem.start), np.int64)
+    shard, report = make_shard(problem.for_engine()), np.zeros(GRADIENT_SIZES + len(problem.start), np.int64)
     task = settings.task(np.count_nonzero(problem.weights > 0))
     scale, (sums, count) = run_round_start(shard, task, report, np.zeros(1, np.int64), np.uint64(key))
     cells = shard.cells[: len(problem.labels)]
@@ -148,7 +147,7 @@ def test_the_search_finds_the_best_split(seed):
     )
     layout, (gradients, hessians, cells) = make_layout(features, problem.codes), random_cells(rows, rng)
     best, favours = np.zeros(1, SPLIT)[0], (np.arange(layout.lanes.shape[1]) < count).astype(np.float32)
-    quest = Quest(int(cells.sum()), 1, l2, 0.0, np.uint64(0))
+    quest = Quest(int(cells.sum()), 1, l2, 0.0, 1, np.uint64(0))
     run_search(best, quest, histogram_by_loops(layout, codes, np.arange(rows), cells), favours, layout)
     gain, _ = twins.best_split(codes, features, gradients.astype(float), hessians.astype(float), l2)
     assert best["gain"] == pytest.approx(gain, rel=1e-4)
@@ -159,6 +158,23 @@ def test_the_search_finds_the_best_split(seed):
         pytest.approx(gain, 1e-4),
         best["left_sums"],
     )
+
+
+@pytest.mark.parametrize(("bins", "stride", "share"), [(200, 1, 1), (200, 8, 1 / 8), (30, 8, 1)])
+def test_a_stride_gives_each_threshold_its_turn_but_leaps_over_none_of_a_few(bins, stride, share):
+    codes, favours = np.arange(1, bins, dtype=np.uint8)[None], np.float32(np.arange(16) == 0)
+    layout = make_layout(
+        Features(np.array([bins]), np.ones(1, bool), np.zeros(1), np.array([EVERY_SET])), codes
+    )
+    cells, cuts = (np.where(codes[0] <= 20, -1000, 1000) << 32) + 1000, []
+    histogram = histogram_by_loops(layout, codes, np.arange(bins - 1), cells)
+    for key in np.random.default_rng(0).integers(2**64, size=800, dtype=np.uint64):
+        best = np.zeros(1, SPLIT)[0]
+        run_search(best, Quest(int(cells.sum()), 1, 0.0, 0.0, stride, key), histogram, favours, layout)
+        cuts.append(best["low"] + best["span"])
+        assert best["left_sums"] == cells[: cuts[-1]].sum()
+    assert np.abs(np.array(cuts) - 20).max() < stride
+    assert np.mean(np.array(cuts) == 20) == pytest.approx(share, abs=0.04)
 
 
 @pytest.mark.parametrize(("low", "span"), [(0, 0), (0, 100), (1, 100), (7, 0), (1, 253), (0, 254)])

@@ -8,10 +8,22 @@ from scipy import sparse
 from scipy.special import expit, log_softmax
 
 from oddsmith.bins.codes import BLOCK, UNKNOWN, SparseCodes, blank_codes
-from oddsmith.boosting.booster import Problem
 from oddsmith.boosting.losses import EXPONENTIAL, SOFTMAX
+from oddsmith.boosting.problem import Problem
 from oddsmith.trees.forest import Forest
 from oddsmith.trees.layout import EVERY_SET, Features
+
+
+@dataclass(frozen=True)
+class PlainProblem:
+    codes: object
+    features: Features
+    labels: np.ndarray
+    weights: np.ndarray
+    start: np.ndarray
+
+    def for_engine(self):
+        return Problem.of(**vars(self))
 
 
 def random_problem(rows, features, outputs=1, seed=0, thin=False):
@@ -27,12 +39,12 @@ def random_problem(rows, features, outputs=1, seed=0, thin=False):
     logits -= logits.mean(axis=1, keepdims=True)
     labels = (logits / logits.std() + rng.gumbel(size=logits.shape)).argmax(axis=0).astype(np.int32)
     weights = rng.uniform(0.2, 2, rows) * rng.choice([1, -1, 0], rows, p=[0.8, 0.15, 0.05])
-    return Problem(
+    return PlainProblem(
         _as_sparse(codes, usual) if thin else padded(codes),
         Features(bins, ordered, np.zeros(features, int), np.full(features, EVERY_SET)),
         labels,
         weights.astype(np.float32),
-        rng.normal(0, 0.3, (outputs, rows)),
+        rng.integers(-150, 150, (outputs, rows)) / 256,
     ), codes
 
 

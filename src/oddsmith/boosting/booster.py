@@ -1,54 +1,27 @@
 """One ensemble in training on one machine: its memory and its threads."""
 
-from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from oddsmith.bins.codes import BLOCK, Codes
+from oddsmith.bins.codes import BLOCK
 from oddsmith.boosting.board import SPARE_SLOTS, make_board
 from oddsmith.boosting.ledger import Boosting, weigh
+from oddsmith.boosting.problem import Problem
 from oddsmith.boosting.settings import Settings
-from oddsmith.boosting.shard import GRADIENT_SIZES, Shard, apply_tree
+from oddsmith.boosting.shard import GRADIENT_SIZES, divide, make_shard, replay
 from oddsmith.boosting.team import Member, boost
 from oddsmith.inputs import Array, Floats
-from oddsmith.runtime.jit import kernel
-from oddsmith.runtime.memory import aligned, round_up
+from oddsmith.runtime.memory import aligned
 from oddsmith.runtime.simd import OVERREAD
 from oddsmith.runtime.threads import Pool
 from oddsmith.trees import forest
 from oddsmith.trees.forest import Forest, Packed
 from oddsmith.trees.grow import make_grower
-from oddsmith.trees.layout import Columns, Features, arrange_columns, arrange_rows, make_layout
-from oddsmith.trees.partition import column_for
-from oddsmith.trees.route import scratch_for_leaves
+from oddsmith.trees.layout import arrange_columns, arrange_rows, make_layout
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, nodes go without a kept histogram and both children are built
 _CODES_A_THREAD = 400_000  # with less to do, threads wait for each other; a tenth will do if each has a panel
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The rows that an ensemble learns from and is measured on."""
-
-    codes: Codes
-    features: Features
-    labels: Array
-    weights: Array  # positive to train on, negative if held out, zero to ignore
-    start: Floats  # (outputs, 1) or (outputs, rows)
-
-    def padded(self) -> tuple[Array, Array, Floats]:
-        """Fresh labels, weights and scores, as long as the codes."""
-        rows, length = len(self.labels), self.codes.shape[1]
-        labels, weights = aligned(length, np.int32), aligned(length, np.float32)
-        scores = aligned((len(self.start), length), np.float64)
-        labels[:rows], weights[:rows], scores[:, :rows] = self.labels, self.weights, self.start
-        return labels, weights, scores
-
-    def added(self, scores: Floats, rows: Array) -> Floats:
-        """(rows, outputs): how far some rows have come from their start to their place in `scores`."""
-        return scores[rows] - (self.start if self.start.shape[1] == 1 else self.start[:, rows]).T
 
 
 class Booster(Boosting):
@@ -69,12 +42,12 @@ class Booster(Boosting):
         self._run(0)
 
     @property
-    def scores(self) -> Floats:
+    def scores(self) -> Array:
         """The (rows, outputs) scores so far, of held-out rows too."""
-        return self._whole.scores[:, : len(self._problem.labels)].T
+        return self._whole.scores[:, : self._problem.rows].T
 
     def added(self, rows: Array) -> Floats:
-        return self._problem.added(self.scores, rows)
+        return self._problem.added(self._whole.scores, rows)
 
     def resume(self, grown: Forest) -> None:
         """Take up the trees of an earlier fit, as though they had just been grown."""
@@ -126,20 +99,6 @@ class Booster(Boosting):
         return Member(rank, favours, np.zeros(self._outputs, np.int64), grown, gains)
 
 
-def make_shard(problem: Problem, origin: int = 0) -> Shard:
-    labels, weights, scores = problem.padded()
-    padded, residuals = len(labels), aligned(scores.shape, np.float32)
-    state = labels, weights, scores, residuals, aligned(padded, np.int64), aligned((2, padded), np.uint32)
-    return Shard(0, round_up(len(problem.labels), BLOCK), origin, *state, scratch_for_leaves())
-
-
-def divide(whole: Shard, count: int) -> list[Shard]:
-    ends = [whole.stop // BLOCK * k // count * BLOCK for k in range(count + 1)]
-    return [
-        whole._replace(start=start, stop=stop, leaves=scratch_for_leaves()) for start, stop in pairwise(ends)
-    ]
-
-
 def _trim(member: Member, leaves: int, width: int) -> tuple[Array, Array, Array, Array]:
     """The arrays of a forest, without the room that its trees did not use."""
     trees, splits, values = member.grown
@@ -152,14 +111,3 @@ def _trim(member: Member, leaves: int, width: int) -> tuple[Array, Array, Array,
         member.gains[used],
         values[:-OVERREAD][used_values],
     )
-
-
-@kernel
-def replay(shard: Shard, columns: Columns, trees: Packed) -> None:
-    """Add finished trees to a shard's scores."""
-    for index in range(len(trees.trees)):
-        tree = trees.trees[index]
-        for number in range(tree[forest.SPLITS]):
-            feature = trees.splits[tree[forest.FIRST_SPLIT] + number, forest.FEATURE]
-            column_for(columns, feature, number, shard.start, shard.stop)
-        apply_tree(shard, columns, trees, index)

@@ -40,12 +40,10 @@ def linear_loss(
                     sums += load(values, term * BLOCK + row, _STRIP) * peek(
                         coefficients, output * terms + term
                     )
-                store(scores, at, load(base, at, _STRIP) + cast(sums, np.float64))
+                store(scores, at, load(base, at, _STRIP) + sums)
         for row in range(first, first + BLOCK, LANES):
             weight = load(weights, row, LANES)
-            losses = cast(
-                update_residuals(loss, residuals, scores, load(labels, row, LANES), row) * weight, np.float64
-            )
+            losses = cast(update_residuals(loss, residuals, scores, labels, row) * weight, np.float64)
             training, held_out = (
                 training + where(weight > 0, losses, 0),
                 held_out - where(weight < 0, losses, 0),

@@ -29,16 +29,17 @@ def start_scores(loss: int, class_weights: Floats) -> Floats:
 
 
 @helper
-def update_residuals(loss: int, residuals: Array, scores: Array, labels: Any, row: int) -> Any:
+def update_residuals(loss: int, residuals: Array, scores: Array, all_labels: Array, row: int) -> Any:
     """Write the loss's derivative by each score for the rows from `row`, and return their losses."""
     outputs, stride = scores.shape
+    labels = cast(load(all_labels, row, LANES), np.int32)
     if loss == SOFTMAX:
         return _softmax(residuals, scores, labels, row)
     losses = cast(labels & 0, np.float32)
     for output in range(outputs):
         at = output * stride + row
         positive = labels == (output if outputs > 1 else 1)
-        score = cast(load(scores, at, LANES), np.float32)
+        score = load(scores, at, LANES)
         wrongness = where(positive, 0 - score, score)
         if loss == EXPONENTIAL:
             own = exp(where(wrongness > 2 * _WORST_MARGIN, _WORST_MARGIN, wrongness * 0.5))
@@ -55,13 +56,13 @@ def update_residuals(loss: int, residuals: Array, scores: Array, labels: Any, ro
 @helper
 def _softmax(residuals: Array, scores: Array, labels: Any, row: int) -> Any:
     outputs, stride = scores.shape
-    top = own = cast(load(scores, row, LANES), np.float32)
+    top = own = load(scores, row, LANES)
     for output in range(1, outputs):
-        score = cast(load(scores, output * stride + row, LANES), np.float32)
+        score = load(scores, output * stride + row, LANES)
         top, own = where(score > top, score, top), where(labels == output, score, own)
     others = mine = top * 0
     for output in range(outputs):
-        share = exp(cast(load(scores, output * stride + row, LANES), np.float32) - top)
+        share = exp(load(scores, output * stride + row, LANES) - top)
         store(residuals, output * stride + row, share)
         others, mine = where(labels == output, others, others + share), where(labels == output, share, mine)
     inverse = 1 / (others + mine)

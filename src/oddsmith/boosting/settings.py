@@ -25,6 +25,7 @@ class Settings:
     feature_share: float = 1.0
     threshold_noise: float = 0.0
     feature_noise: float = 0.0
+    stride: int = 1
     shared_trees: bool = False
     seed: int = 0
 
@@ -46,6 +47,7 @@ class Settings:
             features_a_node=max(1, round(self.feature_share * features)),
             threshold_noise=self.threshold_noise,
             feature_noise=self.feature_noise,
+            stride=self.stride,
         )
 
     def task(self, training_rows: int) -> Any:

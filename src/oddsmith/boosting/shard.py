@@ -3,16 +3,19 @@
 Whatever a shard reports is an integer, so the sum over shards is the same however rows are divided.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.bins.codes import BLOCK
 from oddsmith.boosting.losses import LANES, curvature, update_residuals
+from oddsmith.boosting.problem import Problem
 from oddsmith.inputs import Array
 from oddsmith.runtime.chance import derive, uniforms
 from oddsmith.runtime.intrinsics import poke
-from oddsmith.runtime.jit import helper
+from oddsmith.runtime.jit import helper, kernel
+from oddsmith.runtime.memory import aligned, round_up
 from oddsmith.runtime.simd import (
     absolute,
     arange,
@@ -27,9 +30,10 @@ from oddsmith.runtime.simd import (
     view,
     where,
 )
-from oddsmith.trees.forest import Packed
+from oddsmith.trees.forest import FEATURE, FIRST_SPLIT, SPLITS, Packed
 from oddsmith.trees.layout import Columns
-from oddsmith.trees.route import add_tree
+from oddsmith.trees.partition import column_for
+from oddsmith.trees.route import add_tree, scratch_for_leaves
 
 UNIT = 2.0**24  # the integer that stands for 1 in reported sums
 TRAINING_LOSS, HELD_OUT_LOSS, GRADIENT_SIZES = range(3)  # the entries of a shard's report
@@ -54,13 +58,30 @@ class Shard(NamedTuple):
     start: int
     stop: int
     origin: int  # the number of row 0 in the whole table, from which chance is drawn
-    labels: Array  # int32
-    weights: Array  # float32: positive to train on, negative if held out, zero to ignore
-    scores: Array  # (outputs, rows) float64
+    labels: Array  # these two as in `Problem`
+    weights: Array
+    scores: Array  # (outputs, rows) float32
     residuals: Array  # (outputs, rows) float32
     cells: Array  # each row's integer gradient and hessian for the tree that is growing
     members: Array  # (2, rows) uint32, see `partition`
     leaves: Array
+
+
+def make_shard(problem: Problem, origin: int = 0) -> Shard:
+    scores = problem.start_scores()
+    outputs, length = scores.shape
+    cells, members = aligned(length, np.int64), aligned((2, length), np.uint32)
+    # A lone score's residuals are spent once its cells are made, before the first partition needs this line.
+    residuals = members[1:].view(np.float32) if outputs == 1 else aligned(scores.shape, np.float32)
+    state = problem.labels, problem.weights, scores, residuals, cells, members
+    return Shard(0, round_up(problem.rows, BLOCK), origin, *state, scratch_for_leaves())
+
+
+def divide(whole: Shard, count: int) -> list[Shard]:
+    ends = [whole.stop // BLOCK * k // count * BLOCK for k in range(count + 1)]
+    return [
+        whole._replace(start=start, stop=stop, leaves=scratch_for_leaves()) for start, stop in pairwise(ends)
+    ]
 
 
 @helper
@@ -68,7 +89,7 @@ def measure(shard: Shard, loss: int, report: Array) -> None:
     """Bring the residuals up to date, and report the losses and the size of each score's gradients."""
     training = held_out = full(np.int64(0), LANES)
     for row in range(shard.start, shard.stop, LANES):
-        losses = update_residuals(loss, shard.residuals, shard.scores, load(shard.labels, row, LANES), row)
+        losses = update_residuals(loss, shard.residuals, shard.scores, shard.labels, row)
         weighted = cast(losses * load(shard.weights, row, LANES) * UNIT, np.int64)
         training += where(weighted > 0, weighted, 0)
         held_out -= where(weighted < 0, weighted, 0)
@@ -142,3 +163,14 @@ def apply_tree(shard: Shard, columns: Columns, forest: Packed, index: int) -> No
     """Add a tree to the scores of all the shard's rows, sampled or not."""
     for start in range(shard.start, shard.stop, BLOCK):
         add_tree(shard.scores, forest, index, columns.codes, start, columns.sparse, shard.leaves)
+
+
+@kernel
+def replay(shard: Shard, columns: Columns, forest: Packed) -> None:
+    """Add finished trees to the shard's scores."""
+    for index in range(len(forest.trees)):
+        tree = forest.trees[index]
+        for number in range(tree[SPLITS]):
+            feature = forest.splits[tree[FIRST_SPLIT] + number, FEATURE]
+            column_for(columns, feature, number, shard.start, shard.stop)
+        apply_tree(shard, columns, forest, index)

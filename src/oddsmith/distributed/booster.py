@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oddsmith.boosting.booster import Problem
 from oddsmith.boosting.ledger import Boosting
+from oddsmith.boosting.problem import Problem
 from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.shard import GRADIENT_SIZES, choose_scale
 from oddsmith.boosting.team import aim_tree

@@ -1,14 +1,13 @@
 """The shards of one machine, and the few things that the grower asks of them. Each answer adds up."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddsmith.boosting.booster import Problem, divide, make_shard, replay
 from oddsmith.boosting.ledger import weigh
-from oddsmith.boosting.shard import GRADIENT_SIZES, Shard, measure, quantize
+from oddsmith.boosting.problem import Problem
+from oddsmith.boosting.shard import GRADIENT_SIZES, Shard, divide, make_shard, measure, quantize, replay
 from oddsmith.distributed.scout import HEAD, ROWS, SUMS
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.intrinsics import peek
@@ -98,14 +97,13 @@ class Holder:
         """`Problem.added` for those of the rising `rows` that are here, and zero for the others."""
         added = np.zeros((len(rows), self._outputs))
         for problem, (shard, _, _) in self._partitions:
-            here = slice(*np.searchsorted(rows, [shard.origin, shard.origin + len(problem.labels)]))
-            added[here] = problem.added(shard.scores.T, rows[here] - shard.origin)
+            here = slice(*np.searchsorted(rows, [shard.origin, shard.origin + problem.rows]))
+            added[here] = problem.added(shard.scores, rows[here] - shard.origin)
         return added
 
     def _settle(self, origin: int, problem: Problem) -> tuple[Problem, _Stock]:
         shard, rows = make_shard(problem, origin), arrange_rows(problem.codes, self._layout, self._pool)
-        lean = replace(problem, weights=shard.weights[: len(problem.labels)])  # the same, without a copy
-        return lean, _Stock(shard, rows, arrange_columns(problem.codes, 0))
+        return problem, _Stock(shard, rows, arrange_columns(problem.codes, 0))
 
     def _total(self, run: Callable[[Array, _Stock, Array], None], shape: int | tuple[int, int]) -> Array:
         def of_thread(thread: int) -> Array:

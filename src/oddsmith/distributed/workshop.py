@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.bins.binner import Binner, Coded
 from oddsmith.bins.categories import Evidence, Plan
 from oddsmith.bins.edges import spread_rows
-from oddsmith.boosting.booster import Problem
+from oddsmith.boosting.problem import Problem
 from oddsmith.boosting.settings import Settings
 from oddsmith.distributed.booster import SpreadBooster, SpreadProblem
 from oddsmith.distributed.examples import Piece, SpreadExamples
@@ -108,7 +108,7 @@ class _Clerk:
         if sums:
             codes = self.binner.complete(coded, self._evidence(piece, signs, seed), Pool(1), sums)
         weights = signed_weights(signs, piece.labels, piece.weights, self.factors)
-        return piece.origin, Problem(codes, self.features, piece.labels, weights, start[:, None])
+        return piece.origin, Problem.of(codes, self.features, piece.labels, weights, start[:, None])
 
     def _evidence(self, piece: Piece, signs: Array, seed: int) -> Evidence:
         if self.time_cuts is None or piece.time is None:

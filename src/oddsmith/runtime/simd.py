@@ -132,7 +132,7 @@ def where(mask: Any, chosen: Any, otherwise: Any) -> Definition:
 @operation
 def cast(vector: Any, dtype: Any) -> Definition:
     """Convert each lane's value. Floats are cut toward zero, and must fit."""
-    source, result = vector.dtype, Vector(dtype.instance_type, vector.lanes)
+    source, result = vector.dtype, Vector(dtype.dtype, vector.lanes)
     wider = result.dtype.bitwidth > source.bitwidth
     if _is_float(source):
         method = ("fpext" if wider else "fptrunc") if _is_float(result.dtype) else "fptosi"

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from oddsmith.bins.codes import BLOCK
-from oddsmith.boosting.booster import Problem
 from oddsmith.boosting.linear import linear_loss
 from oddsmith.boosting.losses import LANES
+from oddsmith.boosting.problem import Problem
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.memory import aligned
 from oddsmith.splits import Fold
@@ -52,18 +52,17 @@ def fit_linear(
     if size > _MOST_COEFFICIENTS or size * examples.table.rows > _MOST_PRODUCTS:
         return None
     fits = [_Fit(problem, terms, loss) for problem in problems]
-    least, best = np.inf, []
+    least = np.inf
     for penalty in _PENALTIES:
         totals = np.sum(shop.pool.map(lambda fit: fit.descend(penalty), fits)[: len(folds)], axis=0)  # noqa: B023
         if totals[1] > least:
             break
-        least = totals[1]
-        best = [(fit.coefficients, fit.added()) for fit in fits]
-    held_out = np.concatenate([added[fold.test] for (_, added), fold in zip(best, folds, strict=False)])
+        least, best = totals[1], [fit.coefficients for fit in fits]
+        held_out = np.concatenate([fit.added(fold.test) for fit, fold in zip(fits, folds, strict=False)])
     curvature = float(np.mean(examples.shares * (1 - examples.shares)))
     forests = [
         _as_trees(terms, coefficients, fit.counts * curvature)
-        for (coefficients, _), fit in zip(best, fits, strict=True)
+        for coefficients, fit in zip(best, fits, strict=True)
     ]
     return Fitted(forests, held_out, np.zeros((1, 2)))
 
@@ -71,15 +70,12 @@ def fit_linear(
 class _Fit:
     def __init__(self, problem: Problem, terms: _Terms, loss: int) -> None:
         codes = np.asarray(problem.codes)
-        self._loss, self._signs, self._rows = loss, terms.signs, len(problem.labels)
+        self._problem, self._loss, self._signs = problem, loss, terms.signs
         self._design = aligned((codes.shape[1] // BLOCK, len(terms.features), BLOCK), np.float32)
         for term, (feature, table) in enumerate(zip(terms.features, terms.tables, strict=True)):
             self._design[:, term] = table.take(codes[feature]).reshape(-1, BLOCK)
-        self._labels, self._weights, self._base = problem.padded()
-        self._scores, self._residuals = (
-            aligned(self._base.shape, np.float64),
-            aligned(self._base.shape, np.float32),
-        )
+        self._base = problem.start_scores()
+        self._scores, self._residuals = aligned((2, *self._base.shape), np.float32)
         self.coefficients = np.zeros((len(self._base), len(terms.features)))
         self.counts = np.einsum("btr,btr->t", self._design, self._design)
 
@@ -111,20 +107,21 @@ class _Fit:
         self.coefficients = found.x.reshape(shape) * units
         return self._evaluate(self.coefficients)[0]
 
-    def added(self) -> Floats:
-        return (self._scores - self._base)[:, : self._rows].T
+    def added(self, rows: Array) -> Floats:
+        return self._problem.added(self._scores, rows)
 
     def _evaluate(self, coefficients: Floats) -> tuple[tuple[float, float], Floats]:
         sums = np.zeros((*coefficients.shape, LANES), np.float32)
-        state = self._design, self._base, self._labels, self._weights, self._scores, self._residuals
-        return linear_loss(self._loss, coefficients.astype(np.float32), *state, sums), sums.sum(
-            axis=2, dtype=float
+        rows = self._design, self._base, self._problem.labels, self._problem.weights
+        losses = linear_loss(
+            self._loss, coefficients.astype(np.float32), *rows, self._scores, self._residuals, sums
         )
+        return losses, sums.sum(axis=2, dtype=float)
 
 
 def _make_terms(shop: Workshop, problem: Problem) -> _Terms:
     """A slope for each ordered feature; an indicator for each category, and for being missing."""
-    numbers, codes, rows = shop.binner.numbers, np.asarray(problem.codes), len(problem.labels)
+    numbers, codes, rows = shop.binner.numbers, np.asarray(problem.codes), problem.rows
     every_code, terms = np.arange(256), []
     for feature in np.flatnonzero(~shop.paired).tolist():
         counts = np.bincount(codes[feature, :rows], minlength=256)

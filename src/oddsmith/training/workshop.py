@@ -10,9 +10,10 @@ from oddsmith import odds
 from oddsmith.bins.binner import Binner
 from oddsmith.bins.binning import Binning
 from oddsmith.bins.categories import Evidence, Plan, rated_classes
-from oddsmith.boosting.booster import Booster, Problem
+from oddsmith.boosting.booster import Booster
 from oddsmith.boosting.ledger import Boosting
 from oddsmith.boosting.losses import SOFTMAX, start_scores
+from oddsmith.boosting.problem import Problem
 from oddsmith.boosting.settings import Settings
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.ensemble import Ensemble
@@ -102,7 +103,7 @@ class Workshop(Shop):
             codes = self.binner.complete(self._coded, self._evidence(signs, seed), self.pool)
         start = start[:, None] if examples.offset is None else start[:, None] + examples.offset
         weights = signed_weights(signs, examples.labels, examples.weights, self.factors)
-        return Problem(codes, self.features, examples.labels, weights, start)
+        return Problem.of(codes, self.features, examples.labels, weights, start)
 
     def booster(self, problem: Problem, settings: Settings, pool: Pool) -> Booster:
         return Booster(problem, settings, pool)

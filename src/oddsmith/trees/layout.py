@@ -23,8 +23,9 @@ TILE = 2 * PANEL
 EVERY_SET = -1
 
 # The rows of `Layout.lanes`.
-FEATURE, BINS, FIRST_CELL, ORDERED, DIRECTION, ZERO_CODE = range(6)
+FEATURE, BINS, FIRST_CELL, ORDERED, DIRECTION, ZERO_CODE, SURE_BINS = range(7)
 
+_FEW_BINS = 32
 _ROWS_A_TASK = 1 << 16
 
 
@@ -43,7 +44,7 @@ class Features:
 
 class Layout(NamedTuple):
     features: int
-    lanes: Array  # (6, lanes) int32
+    lanes: Array  # (7, lanes) int32
     sets: Array  # int64 by lane
     panel_start: Array  # each panel's first cell, and then the size of a histogram
 
@@ -71,11 +72,14 @@ class Columns(NamedTuple):
 def make_layout(features: Features, codes: Codes) -> Layout:
     order = np.argsort(-features.bins, kind="stable")
     order = order[features.sets[order] != 0]
-    lanes = np.zeros((6, round_up(len(order), PANEL)), np.int32)
+    lanes = np.zeros((7, round_up(len(order), PANEL)), np.int32)
     used = lanes[:, : len(order)]
     used[FEATURE], used[BINS], used[DIRECTION] = order, features.bins[order], features.direction[order]
     used[ORDERED] = np.where(features.ordered[order], -1, 0)  # all bits set, to serve as a mask
     used[ZERO_CODE] = codes.zero_codes[order] if isinstance(codes, SparseCodes) else 0
+    # A search in strides must not leap over a category, or over one of a feature's few values.
+    sure = np.where((lanes[BINS] <= _FEW_BINS) | (lanes[ORDERED] == 0), lanes[BINS], 1)
+    lanes[SURE_BINS] = sure.reshape(-1, PANEL).max(axis=1).repeat(PANEL)
     panel_start = np.concatenate([[0], np.cumsum(lanes[BINS, ::PANEL].astype(np.int64) * PANEL)])
     lanes[FIRST_CELL] = (panel_start[:-1, None] + np.arange(PANEL)).ravel()
     return Layout(len(order), lanes, features.sets[order].astype(np.int64), panel_start)

@@ -17,6 +17,7 @@ RULES = np.dtype(
         ("features_a_node", "i8"),
         ("threshold_noise", "f8"),  # see `split`
         ("feature_noise", "f8"),
+        ("stride", "i8"),
     ],
     align=True,
 )

@@ -111,7 +111,7 @@ def add_known_row(scores: Array, forest: Packed, codes: Array, walkers: Array) -
 @helper
 def add_values(scores: Array, offset: int, leaves: Array, values: Array, first: int, count: int) -> None:
     for row in range(0, BLOCK, _LANES):
-        found = cast(lookup(values, first, count, load(leaves, row, _LANES)), np.float64)
+        found = cast(lookup(values, first, count, load(leaves, row, _LANES)), scores.dtype)
         store(scores, offset + row, load(scores, offset + row, _LANES) + found)
 
 

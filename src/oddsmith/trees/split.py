@@ -6,6 +6,7 @@ enough, and the sign of its bracket says which side scores higher.
 
 Noise, where asked for, scales each candidate's merit down at random. Near-equal splits then take turns
 from tree to tree, which smooths the ensemble, while a split that stands out still wins.
+A stride smooths more: a node tries only one threshold in so many, from a random first one.
 """
 
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ from oddsmith.runtime.simd import (
     view,
     where,
 )
-from oddsmith.trees.layout import BINS, DIRECTION, ORDERED, PANEL, Layout, gradient_of, hessian_of
+from oddsmith.trees.layout import BINS, DIRECTION, ORDERED, PANEL, SURE_BINS, Layout, gradient_of, hessian_of
 
 
 class Quest(NamedTuple):
@@ -40,12 +41,15 @@ class Quest(NamedTuple):
     least_hessian: int
     l2: float  # in integer units
     noise: float
+    stride: int
     key: Any
 
 
 @helper
 def quest_of(node: Any, rules: Any, scale: float) -> Quest:
-    return Quest(node.sums, int(node.min_hessian), rules.l2 * scale, rules.threshold_noise, node.key)
+    return Quest(
+        node.sums, int(node.min_hessian), rules.l2 * scale, rules.threshold_noise, rules.stride, node.key
+    )
 
 
 @helper
@@ -108,9 +112,15 @@ def _sweep(
     dice = view(uniforms(~quest.key, arange(PANEL) + first_lane), np.int32) * 0x61C88647
     middle, spread = favour * (1 - quest.noise / 2), favour * (quest.noise * 2.0**-32)
     left, merits, bins = carried & 0, full(np.float32(0), PANEL), full(np.int32(0), PANEL)
-    at = bins + first_bin
-    for cell in range(start + first_bin * PANEL, stop, PANEL):
+    at, cell, leap = bins + first_bin, start + first_bin * PANEL, below(quest.key, quest.stride)
+    strides_from = start + PANEL * peek(lanes, SURE_BINS * line + first_lane) if quest.stride > 1 else stop
+    while cell < stop:
         left = (left & carried) + view(load(histogram, cell, PANEL), np.int32)
+        if cell >= strides_from:
+            for _ in range(min(leap, (stop - cell) // PANEL - 1)):
+                at, cell = at + 1, cell + PANEL
+                left += view(load(histogram, cell, PANEL), np.int32)
+            leap = quest.stride - 1
         left_hessian, left_gradient = every_other(left, 0), every_other(left, 1)
         right_hessian = hessian - left_hessian
         a, b = cast(left_hessian, np.float32) + quest.l2, cast(right_hessian, np.float32) + quest.l2
@@ -124,7 +134,7 @@ def _sweep(
             & (merit > merits)
         )
         merits, bins = where(better, merit, merits), where(better, at, bins)
-        at += 1
+        at, cell = at + 1, cell + PANEL
     return merits, bins
 
 
