@@ -5,6 +5,7 @@ could be learnt from them. Copies differ twice: chance would not repeat them, an
 """
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from oddsmith.inputs import Array
 _LEAST_SHARE = 0.01  # of the rows of some class; fewer copies do no harm
 _UNLIKELY = 0.1  # the number of chance twins that a row may expect and still count as copied
 _MOST_DISSENT = 0.25  # sets of copies whose labels differ, as a share of what chance would give
+_MANY_VALUES = 50
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -28,14 +30,27 @@ def group_copies(columns: Callable[[], Iterable[Array]], labels: Array) -> Array
     _, first, sets, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     log_twins = np.full(len(first), np.log(len(labels)))
     for column in columns():
-        _, values, tally = np.unique(column[first], return_inverse=True, return_counts=True)
-        log_twins += np.log(tally / len(first))[values]
+        log_twins += _log_chance(column[first])
     copied = (sizes > 1) & (log_twins < np.log(_UNLIKELY))
     dissenting = np.bincount(sets, labels != labels[first][sets])[copied] > 0
     by_chance = 1 - (counts / len(labels))[labels[first][copied]] ** (sizes[copied] - 1)
     if dissenting.sum() >= _MOST_DISSENT * by_chance.sum():
         return None
     return np.unique(np.where(copied[sets], first[sets], np.arange(len(labels))), return_inverse=True)[1]
+
+
+def _log_chance(column: Array) -> Array:
+    """For each distinct row, of another row having its value in this column."""
+    values, places, tally = np.unique(column, return_inverse=True, return_counts=True)
+    chances = np.log(tally / len(column))
+    if len(values) >= max(_MANY_VALUES, len(column) / 2) and (values != values.round()).mean() > 0.5:
+        chances[tally == 1] = -np.inf  # a fine measurement does not recur
+    return chances[places]
+
+
+def sparse_columns(matrix: Any) -> Array:
+    """Two columns of codes, from random projections, that tell rows apart as well as all the columns do."""
+    return (matrix @ np.random.default_rng(0).random((matrix.shape[1], 2))).view(np.int64).T
 
 
 def hash_rows(columns: Iterable[Array], rows: int) -> Array:

@@ -1,6 +1,7 @@
 """The arguments of `fit`, checked and lined up row by row."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +17,7 @@ from oddsmith.model.model import Model, as_offset
 from oddsmith.splits import Fold, group_codes, time_ranks
 from oddsmith.table.frame import as_frame
 from oddsmith.table.schema import Schema, Table
-from oddsmith.training.copies import group_copies
+from oddsmith.training.copies import group_copies, sparse_columns
 from oddsmith.training.weights import exact_sum, exact_totals, present_rows
 
 MOST_CLASSES = 1000
@@ -116,17 +117,17 @@ class Examples(Material):
     def with_copies_together(self) -> Self:
         if self.groups is not None or self.given_split or self.timed:
             return self
-        table, kept = self.table, self.recurring
-        if table.sparse:  # two random projections tell rows apart as well as all the columns do
-            projections = table.matrix @ np.random.default_rng(0).random((len(self.schema.columns), 2))
-            table, kept = Table(table.rows, projections), [0, 1]
-        return replace(self, groups=group_copies(lambda: map(table.column, kept), self.labels))
+        return replace(self, groups=group_copies(self._columns, self.labels))
 
     def sample(self) -> Self:
         return self
 
     def around(self, rows: Array) -> tuple[Self, Array]:
         return self, rows
+
+    def _columns(self) -> Iterable[Array]:
+        table = self.table
+        return sparse_columns(table.matrix) if table.sparse else map(table.column, self.recurring)
 
     def _totals_of(self, rows: Array | slice) -> Floats:
         weights = None if self.weights is None else self.weights[rows]

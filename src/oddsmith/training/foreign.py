@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 from scipy.sparse import issparse
 from sklearn import config_context
@@ -14,7 +15,7 @@ from sklearn.utils.validation import _num_samples, column_or_1d, has_fit_paramet
 from oddsmith.errors import InputError
 from oddsmith.inputs import Array, Floats, as_vector, as_weights, factorize
 from oddsmith.splits import group_codes, time_ranks
-from oddsmith.training.copies import group_copies
+from oddsmith.training.copies import group_copies, sparse_columns
 
 
 class Rows(NamedTuple):
@@ -44,17 +45,28 @@ def checked_rows(X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> 
 
 
 def with_copies_grouped(X: Any, rows: Rows, labels: Array) -> Rows:
-    """`rows`, with groups that keep copies together if none were given and X is a dense table."""
-    if rows.groups is not None or len(getattr(X, "shape", ())) != 2 or issparse(X):
+    """`rows`, with groups that keep copies together if none were given."""
+    if rows.groups is not None:
         return rows
+    if isinstance(X, list | tuple) and isinstance(X[0], list | tuple):
+        X = np.array(X, dtype=object)
+    return rows._replace(groups=group_copies(lambda: _columns(X, rows.numbers), labels))
 
-    def columns() -> Iterator[Array]:
+
+def _columns(X: Any, numbers: Array) -> Iterator[Array]:
+    """Some rows of whatever an estimator takes, as columns of numbers."""
+    if issparse(X):
+        yield from sparse_columns(X)[:, numbers]
+    elif len(getattr(X, "shape", ())) != 2:  # documents or images, which recur no more than measurements do
+        codes = factorize([joblib.hash(item) for item in _safe_indexing(X, numbers)], "X")[1]
+        yield np.random.default_rng(0).random(len(codes))[codes]
+    else:
         for position in range(X.shape[1]):
-            column = np.asarray(_safe_indexing(X, position, axis=1)).ravel()[rows.numbers]
-            numeric = column.dtype.kind in "biuf"
-            yield column if numeric else factorize([str(value) for value in column], "X")[1]
-
-    return rows._replace(groups=group_copies(columns, labels))
+            column = np.asarray(_safe_indexing(X, position, axis=1)).ravel()[numbers]
+            if column.dtype.kind in "biuf":
+                yield column
+            elif (codes := factorize([str(value) for value in column], "X")[1]).max() + 1 < len(codes):
+                yield codes  # but not an identifier, which would hide every copy
 
 
 def part(estimator: Any, X: Any, rows: Array, fitted_on: Array | None = None) -> Any:
