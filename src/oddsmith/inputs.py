@@ -100,10 +100,10 @@ def as_finite(values: ArrayLike, name: str) -> Floats:
 
 def as_probabilities(values: ArrayLike, name: str = "p") -> Floats:
     """Probabilities of any shape, with rounding just past 0 or 1 clipped away."""
-    p = as_finite(values, name)
-    if p.size == 0 or (p.min() >= 0 and p.max() <= 1):
+    p = as_floats(values, name)
+    if p.size == 0 or (p.min() >= 0 and p.max() <= 1):  # which a NaN fails
         return p
-    outside = (p < -ROUNDING) | (p > 1 + ROUNDING)
+    outside = (as_finite(p, name) < -ROUNDING) | (p > 1 + ROUNDING)
     if outside.any():
         raise InputError(
             f"{name} holds {p[outside][0]:g} in row {first_row(outside)}, which is not a probability; "
@@ -118,13 +118,13 @@ def as_forecast(p: ArrayLike, name: str = "p") -> Floats:
     if values.ndim != 2 or values.shape[1] == 1:
         return as_vector(values, name)
     sums = values @ np.ones(values.shape[1])  # several times faster than summing short rows
-    if (astray := np.abs(sums - 1)).max(initial=0) > _SUM_TOLERANCE:
-        row = first_row(astray > _SUM_TOLERANCE)
+    if (astray := max(sums.max(initial=1) - 1, 1 - sums.min(initial=1))) > _SUM_TOLERANCE:
+        row = first_row(np.abs(sums - 1) > _SUM_TOLERANCE)
         raise InputError(
             f"the probabilities in row {row} add up to {sums[row]:.4g}, not 1; "
             "give one column for each class, or calibrate the scores first"
         )
-    return values / sums[:, None] if astray.max(initial=0) > 1e-12 else values
+    return values / sums[:, None] if astray > 1e-12 else values
 
 
 def as_class_probabilities(p: ArrayLike, name: str = "p") -> Floats:

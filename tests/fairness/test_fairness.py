@@ -175,3 +175,15 @@ def test_the_audit_has_the_error_and_the_floor_of_the_metrics():
     everyone = next(iter(fairness.audit(y, p, np.zeros(500))))
     assert everyone["calibration_error"] == pytest.approx(metrics.expected_calibration_error(y, p))
     assert everyone["noise_floor"] == pytest.approx(metrics.noise_floor(p))
+
+
+def test_a_subgroup_whose_scores_run_backwards_gets_its_own_rate_and_no_reversed_cutoff():
+    rng, by = np.random.default_rng(0), np.repeat(["a", "b"], [8000, 2000])
+    y = rng.random(10_000) < 0.3
+    scores = rng.normal(np.where(by == "a", 2, -1) * y)
+    with pytest.warns(OddsmithWarning, match="not monotone"):
+        fitted = fairness.calibrate_by_group(y, scores, by, kind="score")
+    assert 0 < fitted.slopes[1] < 0.05
+    assert fitted.predict_proba(scores, by)[by == "b", 1].mean() == pytest.approx(
+        y[by == "b"].mean(), abs=0.01
+    )

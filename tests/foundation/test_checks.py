@@ -75,8 +75,7 @@ def test_weights_are_relative(scale):
 
 
 def test_effective_rows():
-    assert inputs.effective_rows(np.array([1.0, 1, 2]), 3) == pytest.approx(16 / 6)
-    assert inputs.effective_rows(None, 7) == 7
+    assert inputs.effective_rows(np.array([1.0, 1, 2])) == pytest.approx(16 / 6)
 
 
 @pytest.mark.parametrize("values", [np.ma.array([1.0, 2], mask=[0, 1]), np.ma.array([1, 2], mask=[0, 1])])

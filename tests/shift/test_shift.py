@@ -179,3 +179,13 @@ def test_the_shares_are_the_fixed_point_of_em_even_for_a_class_of_one_sure_row(r
     posterior = p * found.value / (p @ found.value)[:, None]
     assert posterior.mean(axis=0) == pytest.approx(found.value, rel=1e-4)
     assert (found.low < found.value).all() and (found.value < found.high).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sure_probabilities_give_the_counted_shares_however_far_from_the_old(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(30, 1000, p=rng.dirichlet(np.full(30, 0.1)))
+    old = 0.99 * rng.dirichlet(np.full(30, 0.3 if seed % 2 else 5)) + 0.01 / 30
+    with pytest.warns(OddsmithWarning, match="estimated at 0"):
+        found = shift.estimate_prevalence(np.eye(30)[y], old)
+    assert found.value == pytest.approx(np.bincount(y, minlength=30) / 1000, abs=1e-6)

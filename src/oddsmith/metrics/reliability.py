@@ -24,8 +24,8 @@ def reliability_curve(
     """For each bin: its rows, mean probability, observed rate and that rate's 95% band.
 
     An observed rate below the probability means that the probabilities are too high. The default bins
-    hold more rows where events are rare, so that every point says something. More than two classes give
-    the curve of the top label.
+    hold more rows where events are rare, so that every point says something; unlike bins of equal
+    `"mass"`, they also suit thinned rows. More than two classes give the curve of the top label.
 
     >>> reliability_curve([0, 0, 1, 1], [0.2, 0.2, 0.2, 0.9], bins=2, strategy="width")["observed"].round(2)
     array([0.33, 1.  ])

@@ -109,8 +109,9 @@ class _Mixture:
             by_class = np.array([1 - values, values])
         else:
             by_class, counts = p.T, np.ones(len(p))
-        densities = np.multiply(by_class, (old.min() / old)[:, None], order="C")
-        return cls(np.maximum(densities, _TINY, out=densities), counts)
+        densities = np.divide(by_class, old[:, None], order="C")
+        densities /= densities.sum(axis=0)
+        return cls(densities, counts)
 
     def most_likely(self, old: Floats) -> tuple[Floats, Floats]:
         """The shares, and the curvature of the log likelihood there.
@@ -120,14 +121,14 @@ class _Mixture:
         start, rows = old, self.counts.sum()
         if step := pilot_step(len(self.counts)):
             start = _Mixture(self.densities[:, ::step].copy(), self.counts[::step]).most_likely(old)[0]
-            start = start + _TINY**0.5  # the pilot may have met no row of a rare class
         ridge = _RIDGE * rows
 
         def objective(shares: Floats) -> tuple[float, Floats, Floats]:
             loss = rows * shares.sum() + ridge * np.square(shares - old).sum() / 2
             gradient, hessian = rows + ridge * (shares - old), ridge * np.eye(len(old))
-            for density, ratios, counts in self._blocks(shares):
-                loss, gradient = loss - counts @ np.log(density), gradient - ratios @ counts
+            for density, short, ratios, counts in self._blocks(shares):
+                loss -= counts @ (np.log(density) - short * (1 + short / 2))
+                gradient -= ratios @ (counts * (1 + short))
                 hessian += (ratios * counts) @ ratios.T
             return loss, gradient, hessian
 
@@ -138,7 +139,7 @@ class _Mixture:
         """The sandwich. `doubt` is each squared share over the labelled rows that its class is known from."""
         spread = curvature
         if doubt is not None:
-            squares = sum((r * (counts * (doubt @ r))) @ r.T for _, r, counts in self._blocks(shares))
+            squares = sum((r * (counts * (doubt @ r))) @ r.T for *_, r, counts in self._blocks(shares))
             spread = curvature + self.counts.sum() * squares - (curvature * doubt) @ curvature
         trades = np.vstack([-np.ones(len(shares) - 1), np.eye(len(shares) - 1)])  # which keep the sum at 1
         inverse = trades @ np.linalg.solve(trades.T @ curvature @ trades, trades.T)
@@ -162,8 +163,14 @@ class _Mixture:
         )
         return low, high
 
-    def _blocks(self, shares: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """The mixture's density, each class's over it, and the counts."""
+    def _blocks(self, shares: Floats) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+        """The mixture's density, its shortfall from the floor, each class's density over it, and the counts.
+
+        At the best shares no density is below the floor. There the logarithm is carried on as a parabola, so
+        that a step which empties a class can be undone (Owen, "Empirical likelihood", 2001).
+        """
+        floor = 1 / (len(shares) * self.counts.sum())
         for rows in blocks(len(self.counts), len(shares)):
-            density = np.maximum(shares @ self.densities[:, rows], _TINY**2)
-            yield density, self.densities[:, rows] * (1 / density), self.counts[rows]
+            density = np.maximum(exact := shares @ self.densities[:, rows], floor)
+            inverse = 1 / density
+            yield density, (density - exact) * inverse, self.densities[:, rows] * inverse, self.counts[rows]
