@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
     from oddsmith.estimators.plain import GradientBoostingClassifier as GradientBoostingClassifier
     from oddsmith.estimators.three_way import train_calibrate_test_split as train_calibrate_test_split
     from oddsmith.estimators.wrapper import CalibratedClassifier as CalibratedClassifier
+    from oddsmith.model.files import open_saved as open_saved
     from oddsmith.report import reliability_diagram as reliability_diagram
     from oddsmith.validation.models import cross_evaluate as cross_evaluate
     from oddsmith.validation.models import evaluate_model as evaluate_model
@@ -44,6 +45,7 @@ _HOMES = {
     "GradientBoostingClassifier": "estimators.plain",
     "ParquetTable": "distributed.parquet",
     "load": "estimators.loading",
+    "open_saved": "model.files",
     "Evaluation": "validation.result",
     "cross_evaluate": "validation.models",
     "evaluate": "validation.supplied",

@@ -172,13 +172,40 @@ def test_a_killed_worker_changes_nothing(client, local, kill_in_third_round):
     assert_same(ours.model_, local.model_)
 
 
-def test_scattered_rows_cannot_be_made_again(client, kill_in_third_round):
+def scattered(client):
     halves = zip((FRAME[:1500], FRAME[1500:]), client.nthreads(), strict=True)
-    frame = dd.from_delayed(
-        [client.scatter(half, workers=[worker]) for half, worker in halves], meta=FRAME[:0]
-    )
+    futures = [client.scatter(half, workers=[worker]) for half, worker in halves]
+    return dd.from_delayed(futures, meta=FRAME[:0])
+
+
+@pytest.mark.parametrize("kill_in_third_round", [2], indirect=True)
+def test_scattered_rows_cannot_be_made_again(client, kill_in_third_round):
+    frame = scattered(client)
     with pytest.raises(DataLostError, match="cannot make again"):
         GradientBoostingClassifier(**OPTIONS).fit(frame[FEATURES], frame.y)
+
+
+def test_losing_some_scattered_rows_never_gives_another_model(client, local, kill_in_third_round):
+    """Dask may or may not have copied them to the worker that is left."""
+    frame = scattered(client)
+    try:
+        ours = GradientBoostingClassifier(**OPTIONS).fit(frame[FEATURES], frame.y, frame.weight)
+    except DataLostError as error:
+        assert "cannot make again" in str(error)
+    else:
+        assert_same(ours.model_, local.model_)
+
+
+def test_a_loss_between_two_calls_to_the_scheduler_is_told_as_one(client, monkeypatch):
+    who_has = client.who_has
+
+    def lose_and_ask(futures):
+        client.cancel(futures)
+        return who_has(futures)
+
+    monkeypatch.setattr(client, "who_has", lose_and_ask)
+    with pytest.raises(DataLostError, match="cannot make again"):
+        GradientBoostingClassifier(n_estimators=1).fit(spread(0, 1000, 3000)[["dose", "y"]], "y")
 
 
 @pytest.mark.parametrize("kill_in_third_round", [2], indirect=True)

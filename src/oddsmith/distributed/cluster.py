@@ -10,8 +10,8 @@ import operator
 import pickle
 import time
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -55,6 +55,18 @@ def connect(address: str) -> distributed.Client:
         raise InputError(f"no Dask scheduler answers at {address!r} ({error}); check the address") from None
 
 
+@contextmanager
+def _telling_of_loss() -> Iterator[None]:
+    """Dask cancels what it cannot make again, and any call that names such a future can then fail."""
+    try:
+        yield
+    except (concurrent.futures.CancelledError, distributed.KilledWorker) as error:
+        raise DataLostError(
+            "the cluster lost rows that it cannot make again, as when they were scattered or their workers "
+            "keep running out of memory; read the table from files, or add workers, and fit again"
+        ) from error
+
+
 @dataclass(frozen=True)
 class Futures(Parts):
     client: distributed.Client
@@ -74,6 +86,7 @@ class Futures(Parts):
     def kept(self) -> "Futures":
         return self
 
+    @_telling_of_loss()
     def gather(self) -> list[Any]:
         async def fetch() -> list[Any]:
             return await self.client.gather(self.futures, asynchronous=True)
@@ -91,6 +104,7 @@ class Futures(Parts):
             futures = _submit(self.client, partial(reduce, merge), runs)
         return Futures(self.client, futures).gather()[0]
 
+    @_telling_of_loss()
     def hire(self, make: Callable[[Sequence[Any], int], Any], sizes: Array) -> Crew:
         _wait(self.client, partial(_are_done, self.futures))
         threads, recipe = self.client.nthreads(), cloudpickle.dumps(make)
@@ -116,6 +130,7 @@ class Futures(Parts):
         return shares
 
 
+@_telling_of_loss()
 def _submit(client: distributed.Client, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
     """The function goes as bytes, so that the scheduler does not unpack it, and its arrays stay writable."""
     return client.map(partial(_run, cloudpickle.dumps(function)), *arguments, key="oddsmith", pure=False)
@@ -141,17 +156,11 @@ def _wait(client: distributed.Client, done: Callable[[], bool], needed: Sequence
 
 
 def _are_done(futures: list[distributed.Future]) -> bool:
-    try:
-        with suppress(TimeoutError):
-            distributed.wait(futures, _LOOK_UP_SECONDS)
-        for future in futures:
-            if future.status in ("error", "cancelled"):
-                future.result()
-    except (concurrent.futures.CancelledError, distributed.KilledWorker) as error:
-        raise DataLostError(
-            "the cluster lost rows that it cannot make again, as when they were scattered or their workers "
-            "keep running out of memory; read the table from files, or add workers, and fit again"
-        ) from error
+    with suppress(TimeoutError):
+        distributed.wait(futures, _LOOK_UP_SECONDS)
+    for future in futures:
+        if future.status in ("error", "cancelled"):
+            future.result()
     return all(future.status == "finished" for future in futures)
 
 
@@ -169,7 +178,12 @@ class _Agent:
 class _Actors:
     def __init__(self, client: distributed.Client, hired: dict[str, distributed.Future]) -> None:
         self._client, self._hired = client, hired
-        _wait(client, partial(_are_done, list(hired.values())), list(hired))
+        try:
+            _wait(client, partial(_are_done, list(hired.values())), list(hired))
+        except RuntimeError as error:  # how Dask tells of an actor that was made and then lost
+            if client.nthreads().keys() >= hired.keys():
+                raise
+            raise WorkerLostError from error
         with client.as_current():  # gathering the handles could wait for ever on a worker that has just gone
             self._actors = [distributed.Actor(_Agent, worker, future.key) for worker, future in hired.items()]
         # Each call leaves its handle in a reference cycle, which would keep the rows on the cluster until

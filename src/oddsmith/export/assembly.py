@@ -72,8 +72,7 @@ def _scores(g: Graph, model: Model, interface: Interface) -> Value:
 def _chosen_class(g: Graph, model: Model, probabilities: Value) -> Value:
     if len(model.classes) > 2:
         return g.ArgMax(probabilities, axis=1, keepdims=0)
-    near = model.threshold * (1 - np.arange(64) * np.finfo(float).eps)
-    least = near[odds.classify(near, model.threshold)].min()  # which forgives the last few digits
+    least = model.threshold * (1 - odds.TIE)  # as in `odds.classify`
     return g.Cast(g.Gather(probabilities, 1, axis=1) >= least, to=INT64)
 
 

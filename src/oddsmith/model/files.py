@@ -15,5 +15,6 @@ def read_record(path: PathLike) -> Model | SavedCalibrator:
 
 
 def open_saved(path: PathLike) -> Model | Calibrator:
+    """As `load`, but a classifier comes as its frozen `Model`, which spares the import of scikit-learn."""
     record = read_record(path)
     return Calibrator.from_record(record) if isinstance(record, SavedCalibrator) else record

@@ -104,11 +104,8 @@ class CrossValidation:
         if self.rows.time is None or self._table is None or self._table[1].sparse:
             return None
         (schema, table), groups = self._table, self.groups
-        undated = [
-            k for k, column in enumerate(schema.columns) if column.kind != DATE
-        ]  # dates always move on
-        if not undated:
-            return None
+        if not (undated := [k for k, column in enumerate(schema.columns) if column.kind != DATE]):
+            return None  # later dates always differ
         old, new = (drift_columns(schema, table.take(rows), undated) for rows in self.folds[-1])
         old_groups, new_groups = (None if groups is None else groups[rows] for rows in self.folds[-1])
         found = drift.monitor(drift.profile_columns(old, groups=old_groups), new, groups=new_groups).table
@@ -194,10 +191,9 @@ class ScoreValidation(CrossValidation):
     def _fit(self, fold: Fold) -> Calibrator:
         numbers, y, weights, groups, time = self.rows.take(fold.train)
         twin, scores = Calibrator(**self.model.get_params()), _safe_indexing(self.X, numbers)
-        scores_first = np.shape(scores)[1:] in [(), (1,)] and self.positive == self.classes.tolist()[0]
-        return twin.fit(
-            scores, y, weights, groups, time, classes=self.classes[::-1] if scores_first else None
-        )
+        of_first_class = np.shape(scores)[1:] in [(), (1,)] and self.positive == self.classes.tolist()[0]
+        classes = self.classes[::-1] if of_first_class else None
+        return twin.fit(scores, y, weights, groups, time, classes=classes)
 
     def _test_rows(self, fold: Fold) -> Any:
         return _safe_indexing(self.X, self.rows.numbers[fold.test])

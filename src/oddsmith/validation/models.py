@@ -65,10 +65,9 @@ def cross_evaluate(
     request.check(len(run.classes), run.rows.numbers)
     run.sample(run.constant())  # refuses a mistyped label before the fits, not after
     run.fit(progress)
-    sample = run.sample(run.predict("predict_proba"))
-    before = (
-        run.sample(run.predict("uncalibrated_proba")) if all(map(_had_probabilities, run.models)) else None
-    )
+    sample, before = run.sample(run.predict("predict_proba")), None
+    if all(map(_had_probabilities, run.models)):
+        before = run.sample(run.predict("uncalibrated_proba"))
     rivals = {name: run.sample(p) for name, p in run.baselines().items()}
     request = _with_own_rule(request, model, run.models[0].classes_, sample)
     findings = assess(sample, request, run.describe(), before, rivals)
