@@ -57,7 +57,9 @@ def test_the_quick_way_for_few_rows(width, outputs):
     ensemble, codes = ensemble_of(forest, outputs), random_codes(4)
     scores = twins.score(trees, codes, ensemble.shares, outputs).T
     expected = to_probabilities(scores[:, 0] if outputs == 1 else scores)
-    assert_allclose(QuickPredictor(ensemble).predict(as_values(codes)), expected)
+    assert_allclose(
+        QuickPredictor(ensemble, np.tile([0, np.inf], (FEATURES, 1))).predict(as_values(codes)), expected
+    )
 
 
 def test_shares_are_the_training_weight_that_goes_left():

@@ -117,7 +117,8 @@ def test_a_column_in_other_units_is_named_at_predict(form, factor):
     model = GradientBoostingClassifier(n_estimators=5).fit(form(X[:400]), X[:400, 1] > 12)
     for start in range(400, 2400, 10):
         model.predict(form(X[start : start + 10]))
-    for rows in 5, 2400:
+        model.predict(form(X[start : start + 1]))
+    for rows in 1, 4, 5, 2400:
         with pytest.warns(OddsmithWarning, match=r"column 'x?1'.*units") as caught:
             model.predict_proba(form(X[:rows] * [1, factor, 1]))
         assert len(caught) == 1

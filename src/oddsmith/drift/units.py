@@ -36,6 +36,9 @@ class Scales:
         require(self.sizes.dtype == float and self.sizes.shape == (len(self.names), 5), "five sizes a column")
         require(self.tails.shape == (len(self.names),) and (self.tails > 0).all(), "a tail for each column")
 
+    def take(self, columns: list[int]) -> "Scales":
+        return Scales(tuple(self.names[k] for k in columns), self.sizes[columns], self.tails[columns])
+
     def check(self, columns: Mapping[str, Any]) -> list[str]:
         """Warn of each column whose typical size is far from the fitted one, and return their names."""
         if not self.names or not (rows := len(columns[self.names[0]])):

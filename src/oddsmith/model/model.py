@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from oddsmith import storage
 from oddsmith.calibration.record import Calibration
 from oddsmith.decision.policy import Policy
+from oddsmith.drift.units import scales_of
 from oddsmith.errors import InputError, warn
 from oddsmith.inputs import Array, Floats, as_finite
 from oddsmith.model.attribution import Attributor
@@ -194,8 +195,7 @@ class Model:
         finish: Callable[[slice, Floats], None],
     ) -> None:
         offsets = self.read_offset(offset, table.rows)
-        if table.rows > FEW_ROWS and self._units:
-            self._units.check(table)
+        (self._units if table.rows > FEW_ROWS else self._units_of_few).check(table)
 
         def offset_and_finish(rows: slice, scores: Floats) -> None:
             finish(rows, _by_row(scores, None if offsets is None else offsets[:, rows]))
@@ -214,11 +214,17 @@ class Model:
             return None
         from oddsmith.model.quick import QuickPredictor  # it compiles on import
 
-        return QuickPredictor(self.ensemble).predict
+        return QuickPredictor(self.ensemble, self._units_of_few.limits).predict
 
     @cached_property
-    def _units(self) -> UnitScreen | None:
-        return UnitScreen.of(self.schema, self.reference.columns.scales) if self.reference else None
+    def _units(self) -> UnitScreen:
+        return UnitScreen.of(
+            self.schema, self.reference.columns.scales if self.reference else scales_of({}, {})
+        )
+
+    @cached_property
+    def _units_of_few(self) -> UnitScreen:
+        return UnitScreen.for_few_rows(self.schema, self._units.scales)
 
     def _count_unseen(self, table: Table, unknown_codes: Array) -> Counter[str]:
         binning, columns = self.ensemble.binning, self.schema.columns

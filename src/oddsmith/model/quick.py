@@ -20,9 +20,10 @@ from oddsmith.trees.route import WALKERS, add_known_row
 class QuickPredictor:
     """For an ensemble on plain numeric columns, whose scores are its log odds."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, limits: Floats) -> None:
+        """`limits` are the sizes between which a column's values raise no doubt of their units."""
         numbers, self._classes = ensemble.binning.numbers, max(2, len(ensemble.start))
-        self._arrays = numbers.index, numbers.ladder, *ensemble.forest.packed, ensemble.start
+        self._arrays = limits, numbers.index, numbers.ladder, *ensemble.forest.packed, ensemble.start
         self._shapes = {(rows, len(numbers.columns)) for rows in range(1, FEW_ROWS + 1)}
 
     def predict(self, X: Any) -> Floats | None:
@@ -39,13 +40,15 @@ class QuickPredictor:
 
 
 _FLOATS, _SINGLES, _TABLE = readable(types.float64), readable(types.float32), readable(types.int64, 2)
-_REST = types.float64[:, ::1], _TABLE, _FLOATS, _TABLE, readable(types.int32, 2), _SINGLES, _FLOATS
+_MATRIX = types.float64[:, ::1]
+_REST = _MATRIX, _MATRIX, _TABLE, _FLOATS, _TABLE, readable(types.int32, 2), _SINGLES, _FLOATS
 
 
 @kernel_for((any_layout(types.float32), *_REST), (any_layout(types.float64), *_REST), allocates=True)
 def _predict(
     X: Array,
     probabilities: Array,
+    limits: Array,
     index: Array,
     ladder: Array,
     trees: Array,
@@ -57,9 +60,10 @@ def _predict(
     walkers = np.empty(WALKERS, np.int32)
     for row in range(len(X)):
         for feature in range(X.shape[1]):
-            code = code_of(np.float64(X[row, feature]), index, ladder, feature)
-            if code == UNKNOWN:  # the general way warns of it
-                return False
+            value = np.float64(X[row, feature])
+            code = code_of(value, index, ladder, feature)
+            if code == UNKNOWN or 0 < abs(value) < limits[feature, 0] or abs(value) > limits[feature, 1]:
+                return False  # the general way warns of it
             poke(codes, feature, code)
         for output in range(len(start)):
             scores[output, 0] = start[output]

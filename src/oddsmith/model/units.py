@@ -16,6 +16,8 @@ from oddsmith.table.schema import Schema, Table
 _ROWS_READ = 64
 _CLEAR_LEAD = 5  # ordinary values over odd ones, at which a column needs no more reading
 _FACTOR = 4  # a little short of what `Scales.check` takes for other units
+_NARROW = 1  # powers of ten between a column's tails
+_LARGEST = 307  # so that no power of ten overflows
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,28 @@ class UnitScreen:
 
     @classmethod
     def of(cls, schema: Schema, scales: Scales) -> Self:
-        place = {name: position for position, name in enumerate(schema.names)}
-        low, median, high = 10 ** np.minimum(scales.sizes[:, 1:4].T, 307)  # so that nothing overflows
+        low, median, high = 10 ** np.minimum(scales.sizes[:, 1:4].T, _LARGEST)
         ordinary = np.column_stack([np.minimum(low, median / _FACTOR), np.maximum(high, median * _FACTOR)])
+        return cls._with_limits(schema, scales, ordinary)
+
+    @classmethod
+    def for_few_rows(cls, schema: Schema, scales: Scales) -> Self:
+        """A lone value tells only in a column of narrow spread, and only beyond its fences."""
+        narrow = scales.take(np.flatnonzero(scales.sizes[:, 3] - scales.sizes[:, 1] <= _NARROW).tolist())
+        return cls._with_limits(schema, narrow, 10 ** np.minimum(narrow.sizes[:, [0, 4]], _LARGEST))
+
+    @classmethod
+    def _with_limits(cls, schema: Schema, scales: Scales, ordinary: Floats) -> Self:
+        place = {name: position for position, name in enumerate(schema.names)}
         positions = np.array([place[name] for name in scales.names], np.int64)
         places = np.full(len(place), -1)
         places[positions] = np.arange(len(positions))
         return cls(schema, scales, positions, places, ordinary)
+
+    @property
+    def limits(self) -> Floats:
+        """`ordinary` for every column of the table."""
+        return np.vstack([self.ordinary, [0, np.inf]])[self.places]
 
     def check(self, table: Table) -> None:
         """Warn of each column that seems to be in other units."""
@@ -42,9 +59,7 @@ class UnitScreen:
             return
         doubts = np.empty(len(self.positions), np.int64)
         if doubts := doubts[: _screen(*self._values(table), self.ordinary, doubts)].tolist():
-            names = tuple(self.scales.names[k] for k in doubts)
-            scales = Scales(names, self.scales.sizes[doubts], self.scales.tails[doubts])
-            scales.check(drift_columns(self.schema, table, self.positions[doubts].tolist()))
+            self.scales.take(doubts).check(drift_columns(self.schema, table, self.positions[doubts].tolist()))
 
     def _values(self, table: Table) -> tuple[Array, Array]:
         """A matrix to screen, and the places of the columns in it."""
