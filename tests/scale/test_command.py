@@ -38,9 +38,12 @@ def test_batches_give_the_model_that_memory_gives(fit, monkeypatch, roles):
     assert (told["form"], streamed_told["form"]) == ("3 Parquet files", "3 Parquet files read in batches")
     for key in "rows", "counts", "classes", "columns", "dropped":
         assert streamed_told[key] == told[key]
-    assert (told["rows"], told["positive"], told["columns"]["price"]) == (2970, "died", "number")
+    frame = make_frame(3000)
+    rows = np.count_nonzero((frame.index % 100 != 1) & ((frame.weight > 0) | (not roles)))
+    assert (told["rows"], told["positive"], told["columns"]["price"]) == (rows, "died", "number")
     assert "flag" in told["columns"] and "id" in told["dropped"]
-    assert any("left out 30 of 3,000 rows" in warning for warning in streamed_told["warnings"])
+    assert streamed_told["warnings"][0].startswith(told["warnings"][0].partition(", first")[0])
+    assert roles or "left out 30 of 3,000 rows" in told["warnings"][0]
     assert_same(replace(streamed_model, source=model.source), model)
 
 

@@ -16,13 +16,15 @@ from oddsmith.table.files.inference import Typist
 from oddsmith.table.files.labels import find_label, guess_positive, match_labels, read_labels
 from oddsmith.table.files.opening import open_table
 from oddsmith.table.files.options import ReadOptions
-from oddsmith.table.files.words import fold, group_keys
+from oddsmith.table.files.words import as_text, fold, group_keys
 
 Cells = TypeVar("Cells", pl.Series, pl.DataFrame)
 
+NO_WEIGHT = "--weight is zero in every row; give some rows a weight above zero"
+
 
 class Labelled:
-    """The rows that have a label. Of two `classes` the positive one is last, and `codes` index them."""
+    """The rows with a label and weight. Of two `classes` the positive one is last, and `codes` index them."""
 
     def __init__(
         self,
@@ -43,16 +45,16 @@ class Labelled:
         texts = {self.target, *as_written, *self.by_columns, *filter(None, [self.group_column])}
         self.typist = Typist(file, texts)
         warn_of_skipped(file)
-        cells = self.typist.cells[self.target]
+        absent = self._weightless()
+        cells = as_text(self.typist.cells[self.target]).set(absent, None)
         self.classes = find_classes(cells, roles.positive, score) if classes is None else classes
         codes = match_labels(cells, self.classes.tolist())
         self._has_label = codes.is_not_null()
         self.codes = self.kept(codes).to_numpy()
-        if codes.null_count():
-            first = codes.is_null().arg_true()[0] + 1
+        if len(unlabelled := (codes.is_null() & ~absent).arg_true()):
             warn(
-                f"left out {codes.null_count():,} of {len(codes):,} rows for having no {self.target!r}, "
-                f"first row {first:,}"
+                f"left out {len(unlabelled):,} of {len(codes):,} rows for having no {self.target!r}, "
+                f"first row {unlabelled[0] + 1:,}"
             )
 
     @staticmethod
@@ -164,6 +166,14 @@ class Labelled:
             "Read": [f"{self.file.name}: {size}, {self.file.form}{mark}", *account["notes"], *orders],
             "Target": f"{self.target!r}: {classes}",
         }
+
+    def _weightless(self) -> pl.Series:
+        """Rows of weight zero are absent, and so have no say in the classes or the choice of columns."""
+        if self.weight_column is None:
+            return pl.repeat(False, self.typist.cells.height, eager=True)
+        if (absent := self.typist.numbers(self.weight_column).eq_missing(0)).all():
+            raise InputError(NO_WEIGHT)
+        return absent
 
     def _complete(self, values: pl.Series) -> pl.Series:
         refuse_rows(values.is_null() & self._has_label, "is missing")

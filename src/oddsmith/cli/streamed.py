@@ -13,7 +13,7 @@ import polars as pl
 
 from oddsmith.cli.arguments import Roles
 from oddsmith.cli.features import Features
-from oddsmith.cli.labelled import Labelled, find_classes
+from oddsmith.cli.labelled import NO_WEIGHT, Labelled, find_classes
 from oddsmith.distributed.parquet import Batch, ParquetTable, open_file
 from oddsmith.distributed.parts import PartitionedTable, Parts
 from oddsmith.errors import InputError, warn
@@ -91,10 +91,13 @@ class ParquetFiles(TableFile):
         with connect(self._scheduler) as self.table.client:
             yield
 
-    def survey(self, target: str) -> pl.DataFrame:
+    def survey(self, target: str, weight: str | None) -> pl.DataFrame:
         """Draw labelled rows from every batch. Return each `label` of all rows, with its `count`."""
         step = 1 + self.table.rows * len(self.names) // _SAMPLED_CELLS
-        found = self.table.each_batch(partial(_survey, self.names, target, step), usable_cores()).gather()
+        survey = partial(_survey, self.names, target, weight, step)
+        found = self.table.each_batch(survey, usable_cores()).gather()
+        if weight and all(labels.is_empty() for _, labels in found):
+            raise InputError(NO_WEIGHT)
         self._drawn = _joined(rows for rows, _ in found)
         return _joined(labels for _, labels in found).group_by("label").sum()
 
@@ -104,11 +107,11 @@ class StreamedRows(Labelled):
 
     def __init__(self, file: ParquetFiles, roles: Roles, as_written: Collection[str]) -> None:
         self._table, target = file.table, self.find_target(file, roles)
-        tally = file.survey(target)
+        tally = file.survey(target, roles.weight and file.column(roles.weight))
         super().__init__(file, roles, as_written, find_classes(tally["label"].alias(target), roles.positive))
         codes = match_labels(tally["label"], self.classes.tolist())
         self._counts = np.bincount(codes.drop_nulls(), tally["count"].filter(codes.is_not_null())).astype(int)
-        if unlabelled := file.table.rows - self._counts.sum():
+        if unlabelled := tally["count"].sum() - self._counts.sum():
             warn(f"left out {unlabelled:,} of {file.table.rows:,} rows for having no {target!r}")
 
     @property
@@ -159,8 +162,8 @@ class _Roles:
     def read(self, batch: Batch) -> dict[str, Array]:
         """A row without a label gets no weight."""
         cells, typed = batch.read([self.target, *filter(None, [self.group])]), self.typing.read(batch)
-        codes = match_labels(cells[self.target], self.classes)
-        weights = typed[self.weight].cast(pl.Float64).to_numpy() if self.weight else 1.0
+        weights = typed[self.weight].cast(pl.Float64).to_numpy() if self.weight else np.ones(len(cells))
+        codes = match_labels(as_text(cells[self.target]).set(pl.Series(weights == 0), None), self.classes)
         beside = {"y": codes.fill_null(0).to_numpy(), "sample_weight": np.where(codes.is_null(), 0, weights)}
         if self.group:
             groups = cells[self.group]
@@ -179,9 +182,12 @@ class _TypedTable(PartitionedTable):
         return each_batch(self.features.read), each_batch(self.roles.read)
 
 
-def _survey(names: list[str], target: str, step: int, batch: Batch) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _survey(
+    names: list[str], target: str, weight: str | None, step: int, batch: Batch
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Every `step`th row, and those where a column first changes, lest a rare flag pass for a constant."""
     cells = batch.read(names)
+    cells = cells.filter(cells[weight].cast(pl.Float64, strict=False).ne_missing(0)) if weight else cells
     labels = tidy_cells(as_text(cells[target])).alias("label")
     cells = cells.filter(labels.is_not_null()) if labels.has_nulls() else cells
     changes = [column.ne_missing(column[:1]).arg_max() or 0 for column in cells] if len(cells) else []
