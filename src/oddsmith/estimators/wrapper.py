@@ -92,7 +92,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             seed=self.random_state,
         )
         warn_of_notes(calibration, self.method)
-        self.estimator_, self.classes_ = estimator, classes
+        self.estimator_, self.classes_, self._columns = estimator, classes, _column_names(X)
         self.calibrator_ = Calibrator.from_record(
             SavedCalibrator(calibration, classes, self.method, self.random_state)
         )
@@ -142,6 +142,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             check_number("cv", self.cv, 2, whole=True)
         check_number("threshold", self.threshold, 0, 1)
         check_number("random_state", self.random_state, 0, whole=True)
+        if isinstance(self.estimator, FrozenEstimator) and not (
+            isinstance(self.cv, Integral) and self.cv == 5
+        ):
+            raise InputError("a FrozenEstimator is not fitted in folds, so cv does not apply; leave it out")
         if not isinstance(self.estimator, FrozenEstimator) and hasattr(self.estimator, "classes_"):
             warn(
                 "the estimator is already fitted, but a copy of it is fitted afresh on these rows; to "
@@ -184,7 +188,18 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return _scores(self.estimator_, X, self.calibration_.kind)
+        return _scores(self.estimator_, _by_name(X, self._columns), self.calibration_.kind)
+
+
+def _column_names(X: Any) -> list[Any]:
+    """Of a pandas or polars frame."""
+    return list(X.columns) if hasattr(X, "dtypes") and hasattr(X, "columns") else []
+
+
+def _by_name(X: Any, fitted: list[Any]) -> Any:
+    """A frame's columns as at fit. One that lacks some is left to the estimator, which may not need them."""
+    given = _column_names(X)
+    return X[fitted] if fitted and given != fitted and set(fitted) <= set(given) else X
 
 
 def _given_folds(cv: Any, X: Any, y: ArrayLike, rows: Rows) -> list[Fold]:
