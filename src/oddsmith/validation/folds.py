@@ -13,6 +13,8 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from oddsmith import drift
 from oddsmith.calibration.calibrator import Calibrator
+from oddsmith.calibration.fitting import check_method
+from oddsmith.calibration.reading import read_scores
 from oddsmith.errors import InputError, muted, warn
 from oddsmith.evaluation.tables import table_of
 from oddsmith.evaluation.wording import counted
@@ -177,6 +179,11 @@ class ScoreValidation(CrossValidation):
     """For a `Calibrator`, whose X is another model's output: equal scores are no copies, and no table."""
 
     _table = None
+
+    def fit(self, progress: Callable[[int, int], object] | None) -> None:
+        check_method(self.model.kind, self.model.method)
+        read_scores(self.X, self.model.kind)  # here a bad score is named by its row in X, not in a fold
+        super().fit(progress)
 
     def describe(self) -> str:
         others, folds = "other" if self.rows.time is None else "earlier", counted(len(self.folds), "fold")
