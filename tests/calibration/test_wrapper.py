@@ -172,7 +172,7 @@ def test_an_estimator_without_weights_is_reported():
 def test_frames_text_labels_threshold_and_pickle(frame):
     X, y = table()
     X, labels = frame({"x": X[:, 0], "kind": np.where(X[:, 1] > 0, "a", "b")}), np.array(["no", "yes"])[y]
-    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    encoder = make_column_transformer((OneHotEncoder(sparse_output=False), ["kind"]), remainder="passthrough")
     model = CalibratedClassifier(make_pipeline(encoder, SVC()), threshold=0.2).fit(X, labels)
     p = model.predict_proba(X)
     assert (model.predict(X) == np.where(p[:, 1] >= 0.2, "yes", "no")).all()

@@ -81,7 +81,7 @@ def test_costs_give_the_cheapest_action(run, new, small_batches):
         == np.select([p <= 0.1, p >= 0.9], ["negative", "positive"], "review").tolist()
     )
     table = run("predict risk.odds new.csv --false-positive 2 --false-negative lactate").table
-    assert ((table["action"] == "positive") == (p >= 2 / (2 + new["lactate"].to_numpy()))).all()
+    assert ((table["action"].to_numpy() == "positive") == (p >= 2 / (2 + new["lactate"].to_numpy()))).all()
     table = run("predict risk.odds new.csv --threshold 0.2").table
     assert ((table["prediction"] == "died") == (p >= 0.2)).all()
 
