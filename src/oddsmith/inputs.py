@@ -176,8 +176,8 @@ def factorize(values: ArrayLike, name: str, rows: int | None = None) -> tuple[Ar
         found, missing = vector, vector != vector
     if missing.any():
         raise InputError(
-            f"{name} is missing (NaN or None) in {missing.sum():,} rows, first in row {first_row(missing)}; "
-            "drop those rows or fill them in"
+            f"{name} is missing (NaN or None) in {missing.sum():,} of {len(missing):,} rows, "
+            f"first in row {first_row(missing)}; drop those rows or fill them in"
         )
     try:
         distinct, position = np.unique(found, return_inverse=True)

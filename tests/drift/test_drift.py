@@ -162,3 +162,11 @@ def test_bad_input_is_named(profile):
     ]:
         with pytest.raises(InputError, match=message):
             drift.monitor(profile, columns)
+
+
+@pytest.mark.parametrize(("old", "new"), [(32, 62), (62, 32), (20, 45)])
+def test_labels_are_tested_against_the_old_ones_as_two_samples_are(old, new):
+    y, p = np.arange(2000) < new, np.full(2000, old / 2000)
+    found = drift.monitor(p=p, y=y, labelled=[2000 - old, old]).table["p_value"][0]
+    pearson = chi2_contingency([[old, 2000 - old], [new, 2000 - new]], correction=False)
+    assert found == pytest.approx(pearson.pvalue, rel=0.02)

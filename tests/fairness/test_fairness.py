@@ -108,7 +108,7 @@ def test_small_subgroups_that_do_not_differ_stay_near_the_pooled_fit():
 
 def test_an_unseen_subgroup_gets_the_pooled_fit_and_a_warning():
     fitted = fairness.calibrate_by_group(*unequal(1000)[:3], kind="score")
-    with pytest.warns(OddsmithWarning, match=r"1 rows .* not seen at fit \('c'\)"):
+    with pytest.warns(OddsmithWarning, match=r"1 of .* not seen at fit \('c'\)"):
         found = fitted.predict_proba([1.0, 1.0], ["c", "a"])
     assert found[0] == pytest.approx(fitted.pooled.predict_proba([1.0])[0])
     assert found[1, 1] < found[0, 1]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.errors import InputError, listed
-from oddsmith.inputs import as_finite, as_vector
+from oddsmith.inputs import Floats, as_finite, as_vector
 from oddsmith.metrics.binned import gather
 from oddsmith.metrics.sample import Forecasts, Pooled, as_sample
 from oddsmith.metrics.significance import jointly, p_value_of
@@ -48,19 +48,26 @@ def _pooled(view: Forecasts) -> Forecasts:
 
 
 def _inflations(views: list[Forecasts], labelled: ArrayLike | None, classes: int) -> list[float]:
-    """As in any test between two samples, the noise of the old rows adds to that of the new.
-
-    The variance of a sample's log odds is 1 / events + 1 / others, whatever its prevalence.
-    """
     if labelled is None:
         return [1.0] * len(views)
     counts = as_vector(as_finite(labelled, "labelled"), "labelled")
     if len(counts) != classes or counts.min() < 0:
         raise InputError(f"labelled must count the rows of each of {classes} classes; got {listed(counts)}")
     counts = np.maximum(counts, 0.5)
-    old = (1 / counts + 1 / (counts.sum() - counts))[-len(views) :]
-    new_information = [view.weights.sum() * view.expected * (1 - view.expected) for view in views]
-    return list(1 + old * new_information)
+    old = np.column_stack([counts, counts.sum() - counts])
+    return list(map(_inflation, views, old[-len(views) :]))
+
+
+def _inflation(view: Forecasts, old: Floats) -> float:
+    """As in any test between two samples, the noise of the `old` events and others adds to that of the new.
+
+    The variance of a sample's log odds is 1 / events + 1 / others, whatever its prevalence. The noise is
+    taken at the rate of both samples together, since the old events may have been few by chance.
+    """
+    rows = view.weights.sum()
+    expected, seen = (rows * np.array([rate, 1 - rate]) for rate in (view.expected, view.rate))
+    pooled = np.prod((old + seen) / (old + expected))
+    return float((1 + (1 / old).sum() * expected.prod() / rows) * pooled)
 
 
 def _described(view: Forecasts, label: object) -> tuple[float, str]:

@@ -52,7 +52,8 @@ class GroupCalibration:
         of_row = codes[subgroups.codes]
         if (codes < 0).any():
             unseen = listed(np.array(subgroups.names)[codes < 0])
-            warn(f"{(of_row < 0).sum():,} rows of subgroups not seen at fit ({unseen}) get the pooled fit")
+            count = f"{(of_row < 0).sum():,} of {len(of_row):,} rows"
+            warn(f"{count} are of subgroups not seen at fit ({unseen}), and get the pooled fit")
         return np.append(self.slopes, 1)[of_row] * pooled + np.append(self.intercepts, 0)[of_row]
 
     def predict_proba(self, scores: ArrayLike, by: By) -> Floats:

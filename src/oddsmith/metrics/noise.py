@@ -25,7 +25,7 @@ def floor_of(
 ) -> float:
     """The mean error that these probabilities would show if the outcomes were drawn from them."""
     gathered = gather_for(forecasts, kind, bins, strategy)
-    variances = np.bincount(gathered.of_row, forecasts.chance_variance)
+    variances = np.bincount(gathered.of_row, forecasts.chance_variance).astype(np.float64)
     trials = trials_like(gathered.predicted, variances, gathered.shares * forecasts.weights.sum())
     inflation, chances = math.sqrt(_design_effect(forecasts, strategy)), np.clip(gathered.predicted, 0, 1)
     if kind == "expected":
