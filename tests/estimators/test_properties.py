@@ -79,3 +79,22 @@ def test_saving_changes_nothing(case, tmp_path):
     model, X = case
     model.save(tmp_path / "model.odds")
     assert_array_equal(load(tmp_path / "model.odds").predict_proba(X), model.predict_proba(X))
+
+
+def test_effects_add_up_to_the_log_odds(case):
+    model, X = case
+    explanation = model.explain(X[:20])
+    total = explanation.base + explanation.values.sum(axis=1)
+    assert_allclose(total, model.model_.decision_function(X[:20]), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_monotone_constraint_holds_against_the_data(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({f"c{k}": COLUMNS[rng.integers(len(COLUMNS))](rng, 400) for k in range(4)})
+    X["x"], sign = rng.normal(size=400), pick(rng, 1, -1)
+    y = sign * X.x + 3 * np.sin(4 * X.x) + rng.logistic(size=400) > 0
+    model = any_model(rng).set_params(monotonic_cst={"x": sign}).fit(X, y)
+    grid = np.r_[-np.inf, np.linspace(-4, 4, 48), np.inf]
+    p = model.predict_proba(X.iloc[np.arange(20).repeat(50)].assign(x=np.tile(grid, 20)))[:, 1]
+    assert (sign * np.diff(p.reshape(20, 50))).min() >= -1e-12
