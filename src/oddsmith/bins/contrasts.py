@@ -15,7 +15,7 @@ from oddsmith.table.schema import Table
 
 _LEAST_CORRELATION = 0.3
 _LEAST_VALUES = 10
-_MOST_USES = 3  # of one column
+_MOST_USES = 6  # of one column
 _MOST_CANDIDATES = 1000
 
 

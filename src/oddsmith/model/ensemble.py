@@ -37,6 +37,7 @@ class Ensemble:
 
     def __post_init__(self) -> None:
         require(isinstance(self.binning, Binning) and isinstance(self.forest, Forest), "bins and trees")
+        self.forest.check_links()
         start, trees, shares = self.start, self.forest.trees.astype(np.int64), self.shares
         require(start.dtype == float and start.ndim == 1 and np.isfinite(start).all(), "finite start scores")
         require((trees[:, OUTPUT] + trees[:, WIDTH] <= len(start)).all(), "trees for known classes")

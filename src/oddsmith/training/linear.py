@@ -6,6 +6,7 @@ but trees to predict, explain or export.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -24,8 +25,9 @@ from oddsmith.trees.forest import Forest, staircase
 _PENALTIES = (32.0, 6.0, 1.0, 0.15, 0.025)
 _STEPS = 12  # for each penalty, starting from the last one's answer
 _LEVELS = 30
-_MOST_COEFFICIENTS = 9000
+_MOST_COEFFICIENTS = 9000  # past 10,000, BLAS would sum the optimiser's products on several threads
 _MOST_PRODUCTS = 20_000_000  # rows times coefficients
+_PRODUCTS_A_BATCH = 3_000_000  # small fits share one optimiser, whose own steps would outweigh theirs
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,17 @@ def fit_linear(
     if size > _MOST_COEFFICIENTS or size * examples.table.rows > _MOST_PRODUCTS:
         return None
     fits = [_Fit(problem, terms, loss) for problem in problems]
-    least = np.inf
+    together = max(1, min(_MOST_COEFFICIENTS // size, _PRODUCTS_A_BATCH // (size * examples.table.rows)))
+    batches, least = [fits[k : k + together] for k in range(0, len(fits), together)], np.inf
     for penalty in _PENALTIES:
-        totals = np.sum(shop.pool.map(lambda fit: fit.descend(penalty), fits)[: len(folds)], axis=0)  # noqa: B023
-        if totals[1] > least:
+        shop.pool.map(partial(_descend, terms=terms, penalty=penalty), batches)
+        if (total := sum(fit.held_out_loss for fit in fits[: len(folds)])) > least:
             break
-        least, best = totals[1], [fit.coefficients for fit in fits]
+        least, best = total, [fit.coefficients for fit in fits]
         held_out = np.concatenate([fit.added(fold.test) for fit, fold in zip(fits, folds, strict=False)])
     curvature = float(np.mean(examples.shares * (1 - examples.shares)))
     forests = [
-        _as_trees(terms, coefficients, fit.counts * curvature)
+        _as_trees(terms, coefficients, fit.squares * curvature)
         for coefficients, fit in zip(best, fits, strict=True)
     ]
     return Fitted(forests, held_out, np.zeros((1, 2)))
@@ -69,54 +72,47 @@ def fit_linear(
 
 class _Fit:
     def __init__(self, problem: Problem, terms: _Terms, loss: int) -> None:
-        codes = np.asarray(problem.codes)
-        self._problem, self._loss, self._signs = problem, loss, terms.signs
+        self._problem, self._loss, codes = problem, loss, np.asarray(problem.codes)
         self._design = aligned((codes.shape[1] // BLOCK, len(terms.features), BLOCK), np.float32)
         for term, (feature, table) in enumerate(zip(terms.features, terms.tables, strict=True)):
             self._design[:, term] = table.take(codes[feature]).reshape(-1, BLOCK)
         self._base = problem.start_scores()
         self._scores, self._residuals = aligned((2, *self._base.shape), np.float32)
-        self.coefficients = np.zeros((len(self._base), len(terms.features)))
-        self.counts = np.einsum("btr,btr->t", self._design, self._design)
+        self.coefficients, self.held_out_loss = np.zeros((len(self._base), len(terms.features))), np.inf
+        self.squares = np.einsum("btr,btr->t", self._design, self._design)
 
-    def descend(self, penalty: float) -> tuple[float, float]:
-        """Take some L-BFGS steps, and return the training and held-out losses."""
-        shape = self.coefficients.shape
-        penalties = np.append(np.full(shape[1] - 1, penalty), 1e-3)
-        units = (penalties + 0.05 * self.counts) ** -0.5  # about equal curvature in every direction
-
-        def objective(point: Floats) -> tuple[float, Floats]:
-            coefficients = point.reshape(shape) * units
-            (training, _), gradient = self._evaluate(coefficients)
-            pull = penalties * coefficients
-            return training + (pull * coefficients).sum() / 2, ((gradient + pull) * units).ravel()
-
-        signs = np.tile(self._signs, shape[0])
-        bounds = (
-            Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)) if signs.any() else None
+    def move_to(self, coefficients: Floats, partial_sums: Array) -> float:
+        """Return the training loss there; see `linear_loss` for its gradient."""
+        rows = self._design, self._base, self._problem.labels, self._problem.weights
+        self.coefficients, rounded = coefficients, coefficients.astype(np.float32)
+        training, self.held_out_loss = linear_loss(
+            self._loss, rounded, *rows, self._scores, self._residuals, partial_sums
         )
-        options = {"maxiter": _STEPS, "maxcor": 5, "ftol": 1e-4}
-        found = minimize(
-            objective,
-            (self.coefficients / units).ravel(),
-            method="L-BFGS-B",
-            jac=True,
-            bounds=bounds,
-            options=options,
-        )
-        self.coefficients = found.x.reshape(shape) * units
-        return self._evaluate(self.coefficients)[0]
+        return training
 
     def added(self, rows: Array) -> Floats:
         return self._problem.added(self._scores, rows)
 
-    def _evaluate(self, coefficients: Floats) -> tuple[tuple[float, float], Floats]:
-        sums = np.zeros((*coefficients.shape, LANES), np.float32)
-        rows = self._design, self._base, self._problem.labels, self._problem.weights
-        losses = linear_loss(
-            self._loss, coefficients.astype(np.float32), *rows, self._scores, self._residuals, sums
-        )
-        return losses, sums.sum(axis=2, dtype=float)
+
+def _descend(fits: list[_Fit], terms: _Terms, penalty: float) -> None:
+    """Take some L-BFGS steps on the sum of the fits' penalised losses."""
+    start = np.array([fit.coefficients for fit in fits])
+    penalties = np.append(np.full(len(terms.features) - 1, penalty), 1e-3)
+    units = (penalties + 0.05 * fits[0].squares) ** -0.5  # about equal curvature in every direction
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        coefficients, sums = point.reshape(start.shape) * units, np.zeros((*start.shape, LANES), np.float32)
+        training, pull = sum(map(_Fit.move_to, fits, coefficients, sums)), penalties * coefficients
+        gradient = sums.sum(axis=-1, dtype=float) + pull
+        return training + (pull * coefficients).sum() / 2, (gradient * units).ravel()
+
+    signs = np.broadcast_to(terms.signs, start.shape).ravel()
+    bounds = Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)) if signs.any() else None
+    options = {"maxiter": _STEPS, "maxcor": 5, "ftol": 1e-4}
+    found = minimize(
+        objective, (start / units).ravel(), method="L-BFGS-B", jac=True, bounds=bounds, options=options
+    )
+    objective(found.x)  # the last point tried need not be the one found
 
 
 def _make_terms(shop: Workshop, problem: Problem) -> _Terms:

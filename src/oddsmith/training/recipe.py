@@ -1,18 +1,11 @@
 """The default recipe: what to fit, from the table's shape and the effort asked for.
 
-Unlike members make unlike mistakes, which the blend averages away:
-
-- *sharp* trees see every column and trust small, pure leaves;
-- *paired* trees also see differences of correlated columns and pairs of categories;
-- *loose* trees are deep, and choose among few columns at each split;
-- *shallow* trees have room for little but each column's own effect;
-- *modest* trees are a middle way, for when there is time for one member only;
-- the *linear* member is a ridge-logistic regression.
+Unlike members make unlike mistakes, which the blend averages away. `docs/recipe.md` says what each is for.
 """
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oddsmith.bins.categories import Plan
 from oddsmith.boosting.losses import LOGISTIC, SOFTMAX
@@ -30,12 +23,16 @@ class Effort(NamedTuple):
     refits: int
 
 
-_ALL = ("sharp", "paired", "loose", "shallow")
+_USUAL = ("sharp", "paired", "loose", "shallow")
+_ALL = (*_USUAL, "deep", "scattered", "smooth")
+_SEE_PAIRS = ("paired", "deep", "smooth")
 EFFORTS = {
     "fast": Effort(("modest",), linear=False, rate=0.13, folds=4, most_rows_for_folds=20_000, refits=1),
-    "balanced": Effort(_ALL, linear=True, rate=0.075, folds=8, most_rows_for_folds=100_000, refits=2),
-    "best": Effort(_ALL, linear=True, rate=0.03, folds=16, most_rows_for_folds=500_000, refits=4),
+    "balanced": Effort(_USUAL, linear=True, rate=0.075, folds=8, most_rows_for_folds=100_000, refits=2),
+    "best": Effort(_ALL, linear=True, rate=0.04, folds=16, most_rows_for_folds=500_000, refits=4),
 }
+_SMALL = 30_000  # rows
+_FEW_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -52,49 +49,46 @@ class Recipe:
 
 def choose_recipe(examples: Material, effort: str, seed: int) -> Recipe:
     rows, level = examples.table.rows, EFFORTS[effort]
-    folds = 1 if rows > level.most_rows_for_folds else level.folds if rows <= 30_000 else level.folds * 2 // 3
+    folds = 1 if rows > level.most_rows_for_folds else level.folds if rows <= _SMALL else level.folds * 2 // 3
     keeps_folds = folds > 1 and not examples.timed  # in time order, no fold has seen the latest rows
-    kinds = _kinds_of_tree(rows, examples.outputs > 1, level.rate)
-    overrun = 1.3 if keeps_folds and len(level.members) > 1 else 1.1
+    kinds = _kinds_of_tree(rows, len(examples.classes), level.rate)
+    most_rounds, overrun = round(100 / level.rate), 1.3 if keeps_folds and len(level.members) > 1 else 1.1
     members = tuple(
-        Member(
-            name,
-            replace(kinds[name], seed=seed + 1000 * k),
-            round(100 / level.rate),
-            overrun,
-            name == "paired",
-        )
+        Member(name, replace(kinds[name], seed=seed + 1000 * k), most_rounds, overrun, name in _SEE_PAIRS)
         for k, name in enumerate(level.members)
     )
     plan = Plan(bins=128 if rows < 20_000 else 254)
-    if "paired" in level.members:
-        plan = replace(plan, paired_columns=8, most_pairs=28, contrasts=24)
+    if any(member.paired for member in members):
+        plan = replace(plan, paired_columns=8, most_pairs=28, contrasts=48 if rows <= _SMALL else 24)
     refits = 0 if keeps_folds else level.refits if rows < 500_000 else 1
-    held_out_share = min(0.2, 100_000 / rows)
-    return Recipe(
-        members[0].settings.loss, plan, members, level.linear, folds, held_out_share, refits, keeps_folds
-    )
+    loss, held_out_share = members[0].settings.loss, min(0.2, 100_000 / rows)
+    return Recipe(loss, plan, members, level.linear, folds, held_out_share, refits, keeps_folds)
 
 
-def _kinds_of_tree(rows: int, many_classes: bool, rate: float) -> dict[str, Settings]:
+def _kinds_of_tree(rows: int, classes: int, rate: float) -> dict[str, Settings]:
     size = min(max(rows / 10_000, 1), 50) ** 0.4  # larger tables bear larger trees
     rate *= math.sqrt(max(1, min(rows / 200_000, 6)))
-    if many_classes:  # one tree serves all classes, each of which has less curvature to go by
+    if classes > 2:  # one tree serves all classes, each of which has less curvature to go by
         common = Settings(SOFTMAX, 1.8 * rate, l2=0.3, threshold_noise=1, shared_trees=True)
     else:
         common = Settings(LOGISTIC, rate, l2=1, threshold_noise=1, subsample=0.5, by_gradient=True)
-    rate, l2, depth = common.learning_rate, common.l2, round(6 + 2 * many_classes + math.log2(size))
+
+    def kind(leaves: int, pace: float, l2: float, **rest: Any) -> Settings:
+        """`pace` and `l2` multiply the common learning rate and regularisation."""
+        rate = pace * common.learning_rate
+        return replace(common, max_leaves=round(leaves * size), learning_rate=rate, l2=l2 * common.l2, **rest)
+
+    depth = round(6 + 2 * (classes > 2) + math.log2(size))
+    shallow = kind(5, 2.2, 0.25, min_hessian=0.3)
+    if 2 < classes <= _FEW_CLASSES:  # a tree for each class, so that a rare one gets splits of its own
+        shallow = kind(5, 1.65, 0.25, min_hessian=0.3, shared_trees=False, subsample=0.4, by_gradient=True)
     return {
-        "sharp": replace(
-            common,
-            learning_rate=0.8 * rate,
-            max_leaves=round(28 * size),
-            max_depth=depth,
-            l2=l2 / 4,
-            threshold_noise=0.5,
-        ),
-        "paired": replace(common, max_leaves=round(11 * size), feature_share=0.8, feature_noise=0.6),
-        "modest": replace(common, max_leaves=round(12 * size), l2=2 * l2, feature_noise=0.6),
-        "loose": replace(common, max_leaves=round(32 * size), l2=2 * l2, feature_share=0.3, feature_noise=1),
-        "shallow": replace(common, learning_rate=1.7 * rate, max_leaves=round(5 * size), l2=l2 / 4),
+        "modest": kind(12, 1, 2, feature_noise=0.6),
+        "sharp": kind(20, 1.2, 0.25, min_hessian=0.1, max_depth=depth, threshold_noise=0.5),
+        "paired": kind(11, 1, 1, feature_share=0.8, feature_noise=0.6, stride=2),
+        "loose": kind(22, 1.3, 1, min_hessian=0.5, feature_share=0.6, feature_noise=1, stride=24),
+        "shallow": shallow,
+        "deep": kind(32, 1.3, 2, min_hessian=0.5, feature_share=0.3, feature_noise=1, stride=24),
+        "scattered": kind(32, 1.3, 2, feature_share=0.2, feature_noise=1, stride=12),
+        "smooth": kind(8, 1.5, 0.5, feature_share=0.8, feature_noise=0.6, stride=16),
     }

@@ -52,9 +52,9 @@ class Forest:
         table = np.column_stack([trees, np.cumsum(counts) - counts, np.cumsum(sizes) - sizes])
         padded = np.concatenate([self.values, np.zeros(OVERREAD, np.float32)])
         object.__setattr__(self, "packed", Packed(table, np.ascontiguousarray(splits), padded))
-        self._check_links()
 
-    def _check_links(self) -> None:
+    def check_links(self) -> None:
+        """That each tree is a tree, which kernels take on trust."""
         splits, counts = self.splits, self.trees[:, SPLITS]
         first = np.repeat(self.packed.trees[:, FIRST_SPLIT], counts)
         number, count = np.arange(len(splits)) - first, np.repeat(counts, counts)
