@@ -55,3 +55,10 @@ def test_rows_that_recur_naturally_are_still_learnt(form, model):
     X = np.random.default_rng(0).integers(2, size=(2000, 3)) / 2
     y = 2 * X.sum(axis=1) % 2
     assert log_loss(y, model.fit(form(X), y).predict_proba(form(X))) < 0.05
+
+
+def test_rows_that_share_a_sentinel_are_no_copies():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 1)), rng.random(2000) < 0.05
+    X[:25], y[:25] = 99.9, True
+    assert CalibratedBoostingClassifier(effort="fast").fit(X, y).predict_proba([[99.9]])[0, 1] > 0.8

@@ -14,7 +14,7 @@ from oddsmith.inputs import Array
 _LEAST_SHARE = 0.01  # of the rows of some class; fewer copies do no harm
 _UNLIKELY = 0.1  # the number of chance twins that a row may expect and still count as copied
 _MOST_DISSENT = 0.25  # sets of copies whose labels differ, as a share of what chance would give
-_MANY_VALUES = 50
+_MOST_SENTINELS = 10  # values such as 99.9, which do recur among measurements
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -30,7 +30,7 @@ def group_copies(columns: Callable[[], Iterable[Array]], labels: Array) -> Array
     _, first, sets, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     log_twins = np.full(len(first), np.log(len(labels)))
     for column in columns():
-        log_twins += _log_chance(column[first])
+        log_twins += _log_chance(column[first], sizes > 1)
     copied = (sizes > 1) & (log_twins < np.log(_UNLIKELY))
     dissenting = np.bincount(sets, labels != labels[first][sets])[copied] > 0
     by_chance = 1 - (counts / len(labels))[labels[first][copied]] ** (sizes[copied] - 1)
@@ -39,13 +39,12 @@ def group_copies(columns: Callable[[], Iterable[Array]], labels: Array) -> Array
     return np.unique(np.where(copied[sets], first[sets], np.arange(len(labels))), return_inverse=True)[1]
 
 
-def _log_chance(column: Array) -> Array:
-    """For each distinct row, of another row having its value in this column."""
-    values, places, tally = np.unique(column, return_inverse=True, return_counts=True)
-    chances = np.log(tally / len(column))
-    if len(values) >= max(_MANY_VALUES, len(column) / 2) and (values != values.round()).mean() > 0.5:
-        chances[tally == 1] = -np.inf  # a fine measurement does not recur
-    return chances[places]
+def _log_chance(column: Array, repeated: Array) -> Array:
+    """For each distinct row, of another having its value in this column. Fine measurements do not recur."""
+    _, values, tally = np.unique(column, return_inverse=True, return_counts=True)
+    fine = (tally[values] == 1) & (column != np.floor(column)) & (2 * len(tally) >= len(column))
+    chances = np.log(tally / len(column))[values]
+    return np.where(fine, -np.inf, chances) if (fine & repeated).sum() > _MOST_SENTINELS else chances
 
 
 def sparse_columns(matrix: Any) -> Array:
