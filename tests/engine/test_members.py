@@ -75,3 +75,11 @@ def test_a_large_blend_samples_rows_without_following_a_cycle(monkeypatch):
     monkeypatch.setattr(blend, "_MOST_SCORES", 1000)
     labels = np.arange(2000) % 2
     assert abs(blend.blend(np.zeros((2000, 1)), np.zeros((1, 2000, 1)), labels, None)[1]) < 0.2
+
+
+def test_members_that_know_nothing_get_little_say():
+    rng, said = np.random.default_rng(0), []
+    for _ in range(40):
+        labels, members = rng.random(300) < 0.05, rng.normal(0, 0.3, (5, 300, 1))
+        said.append(blend.blend(np.full((300, 1), -3.0), members, labels.astype(int), None)[0].sum())
+    assert np.median(said) < 0.1

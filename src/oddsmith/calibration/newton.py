@@ -48,7 +48,7 @@ def _step(point: Floats, gradient: Floats, hessian: Floats, non_negative: Array 
     """The step to the least point of the local quadratic that respects the bounds."""
     hessian = damped(hessian)
     step = np.linalg.solve(hessian, -gradient).astype(np.float64)
-    if non_negative is None or (point + step)[non_negative].min() >= 0:
+    if non_negative is None or ((point + step)[non_negative] >= 0).all():
         return step
     from scipy.optimize import nnls
 
