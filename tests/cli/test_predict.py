@@ -83,7 +83,7 @@ def test_costs_give_the_cheapest_action(run, new, small_batches):
     table = run("predict risk.odds new.csv --false-positive 2 --false-negative lactate").table
     assert ((table["action"].to_numpy() == "positive") == (p >= 2 / (2 + new["lactate"].to_numpy()))).all()
     table = run("predict risk.odds new.csv --threshold 0.2").table
-    assert ((table["prediction"] == "died") == (p >= 0.2)).all()
+    assert ((table["prediction"].to_numpy() == "died") == (p >= 0.2)).all()
 
 
 def test_capacity_is_shared_out_over_the_whole_file(run, small_batches):
