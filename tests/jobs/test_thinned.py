@@ -1,10 +1,21 @@
 """Evidence from a table that keeps every event and few of the other rows."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import expit, logit, ndtr
 
-from oddsmith import CalibratedBoostingClassifier, evaluate, evaluate_model, fairness, metrics
+from oddsmith import (
+    CalibratedBoostingClassifier,
+    OddsmithWarning,
+    Policy,
+    cross_evaluate,
+    evaluate,
+    evaluate_model,
+    fairness,
+    metrics,
+)
 
 PREVALENCE = 0.002
 
@@ -59,3 +70,55 @@ def test_weights_reach_the_drift_of_a_report():
     kept = 4000 + np.flatnonzero(y[4000:] | (rng.random(4000) < 0.2))
     assert evaluate_model(model, X[kept], y[kept]).drift["drifted"].any()
     assert not evaluate_model(model, X[kept], y[kept], np.where(y[kept], 1, 5)).drift["drifted"].any()
+
+
+def payments(rng, rates, rows=8000):
+    """A period for each rate, and the one in ten of their non-events that thinning keeps."""
+    y = rng.random(len(rates) * rows) < np.repeat(rates, rows)
+    return rng.normal(size=(len(y), 2)) + y[:, None], y, y | (rng.random(len(y)) < 0.1)
+
+
+def test_a_fold_is_not_told_the_prevalence_of_later_rows():
+    X, y, kept = payments(np.random.default_rng(0), [0.01, 0.01, 0.01, 0.01, 0.04])
+    time, weights = np.arange(len(y))[kept], np.where(y, 1, 10)[kept]
+    stated = CalibratedBoostingClassifier(effort="fast", prevalence=y.mean())
+    weighted = CalibratedBoostingClassifier(effort="fast")
+    found = cross_evaluate(stated, X[kept], y[kept], time=time, folds=1)
+    truth = cross_evaluate(weighted, X[kept], y[kept], time=time, folds=1, sample_weight=weights)
+    assert found.cohort.predicted == pytest.approx(truth.cohort.predicted, rel=0.12)
+
+
+def test_later_rows_that_were_thinned_too_are_noticed():
+    X, y, kept = payments(np.random.default_rng(0), [0.02, 0.02])
+    old = np.arange(len(y)) < 8000
+    model = CalibratedBoostingClassifier(effort="fast", prevalence=0.02).fit(X[old & kept], y[old & kept])
+    whole, thin = (X[~old], y[~old]), (X[~old & kept], y[~old & kept])
+    weights = np.where(thin[1], 1, 10)
+    for use in (model.monitor, model.recalibrate):
+        with pytest.warns(OddsmithWarning, match="thinned too"):
+            use(*thin)
+        with warnings.catch_warnings(action="error"):
+            use(*whole)
+    for rows, noticed in [(thin, True), (whole, False), ((*thin, weights), False)]:
+        for positive in (True, False):
+            found = evaluate_model(model, *rows, positive=positive)
+            assert ("thinned too" in "".join(found.warnings)) == noticed
+
+
+def test_the_report_tells_what_each_action_met():
+    y, p, weights = thinned(np.random.default_rng(0), apart=3)
+    policy = Policy(false_positive=20, false_negative=100, review=1)
+    found, actions = evaluate(y, p, weights, policy=policy), policy.decide(p)
+    for row in found.decisions.actions:
+        got = actions == row["action"]
+        truth = [weights[got].sum(), got[y].mean(), np.average(y[got], weights=weights[got])]
+        assert [row["rows"], row["events"], row["event_rate"]] == pytest.approx(truth)
+    assert "Action 'review'" in repr(found) and "Share of events" in found.to_html()
+    assert evaluate(y, p, weights, policy=Policy(1, 9)).decisions.actions is None
+
+
+def test_rows_that_tie_for_the_last_reviews_share_them():
+    y, p = np.arange(400) % 4 == 0, np.repeat([0.1, 0.4], 200)
+    found = evaluate(y, p, policy=Policy(10, 10, review=0.5, capacity=50)).decisions.actions
+    assert found["rows"] == pytest.approx([0.875, 0, 0.125])
+    assert found["event_rate"] == pytest.approx([0.25, np.nan, 0.25], nan_ok=True)

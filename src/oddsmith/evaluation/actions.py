@@ -11,7 +11,7 @@ from oddsmith.decision import Policy, net_benefit, realised_cost
 from oddsmith.errors import InputError, muted
 from oddsmith.evaluation.tables import constant_like, table_of
 from oddsmith.fairness.subgroups import Subgroups
-from oddsmith.inputs import Array
+from oddsmith.inputs import Array, Floats
 from oddsmith.metrics.intervals import UNKNOWN, rate_of
 from oddsmith.metrics.sample import Forecasts, Sample
 from oddsmith.results import Estimate, ResultTable
@@ -26,6 +26,7 @@ class Decisions:
 
     For more, `curve` is the error among rows whose likeliest class reaches each threshold. Given a
     policy, `cost` is its mean cost a row, and `cost_without_model` that of knowing only the base rates.
+    Where no one threshold describes a policy for two classes, `actions` tells what each action met.
     """
 
     curve: ResultTable
@@ -35,6 +36,7 @@ class Decisions:
     policy: str | None = None
     cost: Estimate | None = None
     cost_without_model: Estimate | None = None
+    actions: ResultTable | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def decisions_of(sample: Sample, policy: Policy | None, threshold: float | None)
     if view.rate < 0.1:
         thresholds = np.geomspace(max(min(view.rate / 10, cut / 2), 1e-7), thresholds[-1], _STEPS)
     curve = net_benefit(sample.labels, sample.p, thresholds, **_design(sample))
-    return Decisions(curve, _rates(view, odds.classify(view.p, cut)), cut, source, **costs)
+    return Decisions(curve, _rates(view, odds.classify(view.p, cut) * 1.0), cut, source, **costs)
 
 
 def audit_of(sample: Sample, subgroups: Subgroups, threshold: float) -> fairness.Audit:
@@ -93,6 +95,10 @@ def _has_one_threshold(policy: Policy) -> bool:
     return policy.costs is None and not np.ndim(policy.threshold)
 
 
+def _is_a_threshold(policy: Policy) -> bool:
+    return _has_one_threshold(policy) and policy.review is None and policy.capacity is None
+
+
 def _design(sample: Sample) -> dict[str, Any]:
     return {"sample_weight": sample.weights if np.ptp(sample.weights) else None, "groups": sample.groups}
 
@@ -104,7 +110,23 @@ def _costs(sample: Sample, policy: Policy) -> dict[str, Any]:
             realised_cost(sample.labels, p, own, classes=range(len(sample.classes)), **_design(sample))
             for p in (sample.p, constant_like(sample).p)
         )
-    return {"policy": repr(policy), "cost": cost, "cost_without_model": without}
+    actions = _actions(sample, own) if sample.binary and not _is_a_threshold(policy) else None
+    return {"policy": repr(policy), "cost": cost, "cost_without_model": without, "actions": actions}
+
+
+def _actions(sample: Sample, policy: Policy) -> ResultTable:
+    """Each action's share of the rows and of the events, and its event rate."""
+    view, rows = sample.view, []
+    with muted():
+        taken, wishes, draws = policy.allocate(sample.p, _design(sample)["sample_weight"])
+    for code, action in enumerate(policy.actions):
+        chances = (taken == code) * 1.0
+        for tied, chance in draws:  # as in the cost, rows that tie for the last places share them
+            chances[tied] += chance * ((wishes[tied] == code) - chances[tied])
+        rates = _rates(view, chances)
+        shares = {"rows": rates["selected"], "events": rates["sensitivity"], "event_rate": rates["precision"]}
+        rows.append({"action": str(action), **shares})
+    return table_of(rows)
 
 
 def _threshold(view: Forecasts, policy: Policy | None, threshold: float | None) -> tuple[float, str]:
@@ -120,18 +142,20 @@ def _high_probability(view: Forecasts) -> float:
     return float(view.p[view.share_below(view.weights * view.inside) <= 0.9].max())
 
 
-def _rates(view: Forecasts, selected: Array) -> dict[str, Estimate]:
-    def share(flags: Array, among: Array, usual: tuple[float, float] | None = None) -> Estimate:
-        if not among.any():
-            return UNKNOWN
-        part = view.take(among)
-        return rate_of(flags[among] * 1.0, part.weights, part.groups, usual)
+def _rates(view: Forecasts, selected: Floats) -> dict[str, Estimate]:
+    """`selected` is each row's chance of that."""
 
-    events = view.outcomes > 0
+    def share(flags: Floats, among: Floats, usual: tuple[float, float] | None = None) -> Estimate:
+        if not (kept := among > 0).any():
+            return UNKNOWN
+        part = view.take(kept)
+        return rate_of(flags[kept], part.weights * among[kept], part.groups, usual)
+
+    events = np.where(view.outcomes > 0, 1.0, 0.0)
     return {
-        "selected": rate_of(selected * 1.0, view.weights, view.groups),
+        "selected": rate_of(selected, view.weights, view.groups),
         "sensitivity": share(selected, events),
-        "specificity": share(~selected, ~events),
+        "specificity": share(1 - selected, 1 - events),
         "precision": share(events, selected, view.usual_weights),
     }
 

@@ -60,6 +60,7 @@ class Findings:
         if (cost := self.decisions.cost) and (without := self.decisions.cost_without_model):
             beside = f"without the model {wording.rounded_like('cost', cost, without.value)}"
             lines.append(_aligned("Cost a row", wording.in_line("cost", cost), beside))
+        lines += map(_action_line, self.decisions.actions or ())
         return "\n\n".join([*paragraphs, "\n".join(lines)])
 
     def _line(self, name: str) -> str:
@@ -73,6 +74,11 @@ class Findings:
         else:
             beside = f"ideal {0 if name == 'intercept' else 1}"
         return _aligned(wording.FIGURES[name], wording.in_line(name, self.figures[name]), beside)
+
+
+def _action_line(row: dict[str, Any]) -> str:
+    rows, events = wording.percent(row["rows"]), wording.percent(row["events"])
+    return _aligned(f"Action {row['action']!r}", f"{rows} of rows", f"{events} of events")
 
 
 def _aligned(name: str, figure: str, beside: str) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import drift, shift
-from oddsmith.errors import InputError, listed
-from oddsmith.inputs import Floats, as_vector, as_weights, encode_labels
+from oddsmith.errors import InputError, listed, warn
+from oddsmith.inputs import Array, Floats, as_vector, as_weights, encode_labels
 from oddsmith.model.link import to_probabilities
 from oddsmith.model.model import Model
 from oddsmith.model.reference import drift_columns, labelled_rows
@@ -19,6 +19,8 @@ from oddsmith.splits import group_codes
 from oddsmith.table.schema import Table
 
 Prevalence = ArrayLike | Mapping[Any, float]
+
+_TELLING = 5.0  # nats: the labels are 150 times likelier among thinned rows than in the population
 
 
 def estimate_prevalence(
@@ -67,6 +69,8 @@ def recalibrate(
     labels = encode_labels(as_vector(y_new, "y", rows)[kept], classes=model.classes)[1]
     codes = None if groups is None else group_codes(as_vector(groups, "groups", rows)[kept], len(kept))
     log_odds, weights = log_odds[kept], None if weights is None else weights[kept]
+    if caveat := thinning_caveat(model, labels, weights):
+        warn(caveat)
     update = shift.fit_update(log_odds, labels, weights, method=method, groups=codes)
     p = to_probabilities(update.apply(log_odds))
     spread, labelled = drift.profile_scores(p, weights, codes), labelled_rows(labels, weights, codes, p)
@@ -93,6 +97,10 @@ def monitor(
     positions = [k for k, name in enumerate(model.schema.names) if name in profile.columns]
     if not positions and spread is None and y_new is None:
         raise InputError("the model has only date columns, which always differ; give labels to monitor it")
+    if y_new is not None:
+        labels = encode_labels(as_vector(y_new, "y", table.rows), classes=model.classes)[1]
+        if caveat := thinning_caveat(model, labels, None):
+            warn(caveat)
     return drift.monitor(
         profile,
         drift_columns(model.schema, table, positions),
@@ -103,6 +111,20 @@ def monitor(
         classes=model.classes,
         labelled=model.reference.labelled,
         false_alarms=false_alarms,
+    )
+
+
+def thinning_caveat(model: Model, labels: Array, weights: Floats | None) -> str | None:
+    """Rows cut from the same thinned table as the training rows would pass for a change in the population."""
+    if model.history.parameters.get("prevalence") is None or len(model.updates) != 1:
+        return None
+    thinned = model.prevalence * np.exp(-model.updates[0].intercepts)
+    evidence = np.log(thinned / thinned.sum() / model.prevalence)[labels]
+    if np.average(evidence, weights=weights) * len(labels) < _TELLING:
+        return None
+    return (
+        "the classes' shares are more like those of the training rows than the prevalence that the model was "
+        "given; if these rows were thinned too, use rows that were not, or weight them back to the population"
     )
 
 

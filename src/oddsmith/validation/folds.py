@@ -20,6 +20,7 @@ from oddsmith.evaluation.tables import table_of
 from oddsmith.evaluation.wording import counted
 from oddsmith.inputs import Array, Floats, check_number, encode_labels
 from oddsmith.metrics.sample import Sample, as_sample
+from oddsmith.model.populations import with_prevalence
 from oddsmith.model.reference import drift_columns
 from oddsmith.results import ResultTable
 from oddsmith.splits import Fold, hold_out, make_folds
@@ -60,8 +61,7 @@ class CrossValidation:
             if progress is not None:
                 progress(len(self.models), len(self.folds))
         if self._for_another_prevalence:
-            shares = np.bincount(self.labels, self.weights) / self.weights.sum()
-            self.weights = self.weights * (_last_step(self.models[0]).model_.prevalence / shares)[self.labels]
+            self._undo_thinning()
 
     def predict(self, method: str) -> Floats:
         """What each fold's model says of its test rows, with the classes in sorted order."""
@@ -80,8 +80,8 @@ class CrossValidation:
 
     def constant(self) -> Floats:
         """Each training set's base rates."""
-        totals = [np.bincount(self.labels[fold.train], self.weights[fold.train]) for fold in self.folds]
-        return np.repeat([total / total.sum() for total in totals], [len(f.test) for f in self.folds], axis=0)
+        rates = [self._shares(fold.train) for fold in self.folds]
+        return np.repeat(rates, [len(fold.test) for fold in self.folds], axis=0)
 
     def baselines(self) -> dict[str, Floats]:
         if self._table is None:
@@ -129,8 +129,8 @@ class CrossValidation:
         """Which rows the figures come from."""
         count, untested = len(self.folds), len(self.labels) - len(self.tested)
         if self.rows.time is not None:
-            periods = "The latest period was" if count == 1 else f"Each of {count} periods was"
-            split = f"{periods} predicted by a model fitted only on earlier rows"
+            tested = "The latest period was" if count == 1 else f"In {count} folds by time, each row was"
+            split = f"{tested} predicted by a model fitted only on earlier rows"
         elif count == 1:
             split = "A fifth of the rows was held out at random, and predicted by a model fitted on the rest"
         else:
@@ -147,6 +147,17 @@ class CrossValidation:
             "Rows are weighted to the prevalence that the model was given.": self._for_another_prevalence,
         }
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+    def _undo_thinning(self) -> None:
+        """The given prevalence is the whole table's. A fold of earlier rows, or some groups, has its own."""
+        steps = [_last_step(model) for model in self.models]
+        self.weights = self.weights * (steps[0].model_.prevalence / self._shares(slice(None)))[self.labels]
+        for step, fold in zip(steps, self.folds, strict=True):
+            step.model_ = with_prevalence(step.model_, self._shares(fold.train))
+
+    def _shares(self, rows: Array | slice) -> Floats:
+        totals = np.bincount(self.labels[rows], self.weights[rows])
+        return totals / totals.sum()
 
     def _groups(self) -> Array | None:
         return with_copies_grouped(self.X, self.rows, self.labels).groups

@@ -13,8 +13,10 @@ from oddsmith.decision import Policy
 from oddsmith.drift.histograms import draw_rows
 from oddsmith.errors import InputError, muted
 from oddsmith.evaluation.gather import Request, assess, paired_samples
-from oddsmith.inputs import Array, as_vector
+from oddsmith.inputs import Array, as_vector, encode_labels
 from oddsmith.metrics.sample import Sample
+from oddsmith.model.model import Model
+from oddsmith.model.populations import thinning_caveat
 from oddsmith.results import ResultTable
 from oddsmith.training.foreign import checked_rows
 from oddsmith.validation.drivers import drivers_of
@@ -106,8 +108,10 @@ def evaluate_model(
     request.check(len(sample.classes), sample.kept)
     request = _with_own_rule(request, model, model.classes_, sample)
     calibration = getattr(model, "calibration_", None)
+    findings = assess(sample, request, source, before)
     return Evaluation.of(
-        assess(sample, request, source, before),
+        findings,
+        warnings=(*_about_thinning(model, sample), *findings.warnings),
         drivers=drivers_of([(model, X, sample)]),
         drift=_drift(model, X, sample) if hasattr(model, "monitor") else None,
         calibrators=None if calibration is None else calibration.comparison,
@@ -117,6 +121,14 @@ def evaluate_model(
 def _had_probabilities(model: Any) -> bool:
     """Whether there are any from before calibration to compare with."""
     return hasattr(model, "uncalibrated_proba") and getattr(model, "kind", None) != "score"
+
+
+def _about_thinning(model: Any, sample: Sample) -> list[str]:
+    if not isinstance(saved := getattr(model, "model_", None), Model):
+        return []
+    labels = encode_labels(sample.classes, classes=saved.classes)[1][sample.labels]
+    caveat = thinning_caveat(saved, labels, sample.weights)
+    return [f"{caveat.capitalize()}."] if caveat else []
 
 
 def _drift(model: Any, X: Any, sample: Sample) -> ResultTable | None:
