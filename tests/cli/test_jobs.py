@@ -35,3 +35,30 @@ def test_the_report_of_a_fit_is_for_the_stated_prevalence(run):
 def test_ranges_are_not_taken_for_dates(run, new):
     new.with_columns(band=np.resize(["16 to 17", "26 to 30", "31 to 35"], len(new))).write_csv("bands.csv")
     assert "years" not in run("fit bands.csv --target outcome --effort fast").err
+
+
+def test_a_row_that_gets_no_place_has_reasons_for_what_it_got(run, new):
+    table = run("predict risk.odds new.csv --false-negative 9 --capacity 20 --reasons 1").table
+    truth = oddsmith.load("risk.odds").decide(new, oddsmith.Policy(1, 9, capacity=20), reasons=1)
+    assert table["reason_1"].to_list() == truth["reason_1"].tolist()
+    assert table.filter(action="negative")["effect_1"].max() <= 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit visits.csv --target outcome --effort fast --folds 2",
+        "evaluate new.csv --model risk.odds",
+        "evaluate new.csv --probability risk --target outcome",
+        "calibrate new.csv --probability risk --target outcome",
+    ],
+)
+def test_a_threshold_alone_brings_no_costs(run, command):
+    account = run(f"{command} --threshold 0.2 --json").json
+    decisions = account.get("evaluation", account)["decisions"]
+    assert (decisions["threshold"], decisions["threshold_source"], decisions["cost"]) == (0.2, "given", None)
+
+
+def test_fit_says_that_cost_columns_are_not_saved(run):
+    told = run("fit visits.csv --target outcome --effort fast --folds 2 --false-negative lactate").out
+    assert "without the costs" in told and oddsmith.load("visits.odds").policy_ is None

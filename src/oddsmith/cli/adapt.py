@@ -18,6 +18,7 @@ from oddsmith.cli.arguments import (
 from oddsmith.cli.fingerprint import refuse_training_rows
 from oddsmith.cli.saved import open_with_labels, read_features, read_model
 from oddsmith.errors import InputError
+from oddsmith.evaluation.wording import percent
 from oddsmith.model import populations
 from oddsmith.model.model import Model
 from oddsmith.shift.estimation import PrevalenceEstimate
@@ -101,8 +102,10 @@ def _tell(old: Model, new: Model, estimate: PrevalenceEstimate | None, output: P
         "output": output,
     }
     told = {
-        "Prevalence": [f"{label!r} from {before:.2%} to {after:.2%}" for label, before, after in shares],
-        "Estimated": f"95% interval {estimate.low:.2%} to {estimate.high:.2%}"
+        "Prevalence": [
+            f"class {label!r}, from {percent(was)} to {percent(now)}" for label, was, now in shares
+        ],
+        "Estimated": f"95% interval {percent(estimate.low)} to {percent(estimate.high)}"
         if estimate and binary
         else None,
         "Log odds": f"{update.slope:.4g} × the old ones {update.intercept:+.4g}" if binary else None,

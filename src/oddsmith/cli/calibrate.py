@@ -90,6 +90,6 @@ def _cross_evaluate(
             rows.by,
             sample_weight=rows.weights,
             positive=rows.positive,
-            policy=costs.policy_for(rows),
             random_state=fitted.random_state,
+            **costs.rule(costs.policy_for(rows)),
         )

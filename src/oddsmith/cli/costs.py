@@ -61,6 +61,14 @@ class Costs:
         """Whether they belong to one file's rows, so that a model cannot keep them."""
         return bool(self.columns or self.per)
 
+    def rule(self, policy: Policy | None) -> dict[str, Any]:
+        """As an evaluation takes it. A threshold alone has no costs to report."""
+        return (
+            {"policy": policy}
+            if self.need_policy or self.threshold is None
+            else {"threshold": self.threshold}
+        )
+
     def policy_for(self, rows: Labelled, model: Model | None = None) -> Policy | None:
         periods = None if self.per is None else rows.periods(self.per)
         return self.policy(len(rows.classes), rows.numbers, model, periods)

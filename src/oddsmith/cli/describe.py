@@ -9,6 +9,7 @@ from oddsmith.cli.arguments import Json, Saved
 from oddsmith.cli.labelled import positive_of
 from oddsmith.cli.saved import read_saved, source_of
 from oddsmith.errors import listed
+from oddsmith.evaluation.wording import percent
 from oddsmith.model.model import Model
 
 About = tuple[dict[str, Any], dict[str, Any]]  # for scripts, and for people
@@ -55,7 +56,7 @@ def about_model(model: Model) -> About:
         f"positive from a probability of {model.threshold:g}" if len(shares) == 2 else "the likeliest class"
     )
     told = {
-        "Prevalence": ", ".join(f"{share:.2%}" for share in (shares[1:] if len(shares) == 2 else shares[:8])),
+        "Prevalence": ", ".join(map(percent, shares[1:] if len(shares) == 2 else shares[:8])),
         "Columns": console.grouped(kinds),
         "Model": f"{trees:,} trees; calibration: {_method(model.calibration)}",
         "Drivers": ", ".join(

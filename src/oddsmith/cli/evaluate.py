@@ -66,9 +66,9 @@ def _of_columns(
     if roles.positive is None and p.ndim == 1 and p[rows.codes == 1].mean() < p[rows.codes == 0].mean():
         other, event = rows.classes.tolist()
         warn(f"probabilities are lower for {event!r}; if they are those of {other!r}, give it to --positive")
-    policy = costs.policy_for(rows)
+    rule = costs.rule(costs.policy_for(rows))
     return rows, oddsmith.evaluate(
-        rows.y, p, rows.weights, rows.groups, rows.by, time=rows.time, classes=rows.classes, policy=policy
+        rows.y, p, rows.weights, rows.groups, rows.by, time=rows.time, classes=rows.classes, **rule
     )
 
 
@@ -78,7 +78,7 @@ def _of_model(
     model = read_model(path)
     rows, features = open_with_labels(model, data, reading, roles)
     refuse_training_rows(model, rows, features, "would flatter it; give new rows, or run fit with --report")
-    policy = costs.policy_for(rows, model)
+    rule = costs.rule(costs.policy_for(rows, model) if costs.given else None)  # None follows the model's own
     return rows, oddsmith.evaluate_model(
         oddsmith.load(path),
         features,
@@ -87,7 +87,7 @@ def _of_model(
         rows.groups,
         rows.by,
         time=rows.time,
-        policy=policy,
+        **rule,
     )
 
 

@@ -85,7 +85,7 @@ def _show_row(model: Model, row: pl.DataFrame, trace: bool, json: bool) -> None:
     shown = 1 if len(p) == 2 else int(p.argmax())
     effects, path = explained.row(0), tracing.trace(model, row) if trace else None
     data = {"label": model.classes[shown], "probability": p[shown], "base": explained.base[0]}
-    heading = f"The probability of {listed([model.classes[shown]])} is {p[shown]:.4g}."
+    heading = f"The probability of class {listed([model.classes[shown]])} is {p[shown]:.4g}."
     console.show(json, {**data, "effects": effects, "trace": path}, heading, effects, path or "")
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import polars as pl
 from cyclopts import Group, Parameter
@@ -121,10 +121,13 @@ def fit(
     model.save(output)
     fitted, told = about_model(model)
     if not json:
-        console.say(console.facts({key: told[key] for key in ("Model", "Drivers")} | {"Saved": str(output)}))
+        saved = f"{output}, without the costs: give them again to predict" if costs.by_row else str(output)
+        console.say(console.facts({key: told[key] for key in ("Model", "Drivers")} | {"Saved": saved}))
     evaluation = None
     if evaluate:
-        evaluation = publish(_cross_evaluate(rows, features.frame, fitting, policy, folds), rows, report)
+        evaluation = publish(
+            _cross_evaluate(rows, features.frame, fitting, costs.rule(policy), folds), rows, report
+        )
     if json:
         account = {**fitted, **rows.account(), **features.account(), "output": output}
         console.show(json, {**account, "evaluation": evaluation and evaluation.to_dict()})
@@ -164,7 +167,7 @@ def _with_decisions(model: Model, costs: Costs, policy: Policy | None) -> Model:
 
 
 def _cross_evaluate(
-    rows: Labelled, features: pl.DataFrame, fitting: Fitting, policy: Policy | None, folds: int | None
+    rows: Labelled, features: pl.DataFrame, fitting: Fitting, rule: dict[str, Any], folds: int | None
 ) -> "oddsmith.Evaluation":
     """A given prevalence weights the rows, so that rates and costs are those of the population."""
     prevalence = None
@@ -183,7 +186,7 @@ def _cross_evaluate(
             sample_weight=rows.weights,
             folds=(1 if large else 5) if folds is None else folds,
             positive=rows.positive,
-            policy=policy,
             random_state=fitting.seed,
             progress=advance,
+            **rule,
         )

@@ -1,7 +1,6 @@
 """`oddsmith predict`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -71,7 +70,7 @@ def predict(
         write_rows(results, output, as_json=json)
     if output is not None:
         positive = positive_of(saved.classes)
-        meaning = "" if positive is None else f"; the probability is that of {listed([positive])}"
+        meaning = "" if positive is None else f"; the probability is that of class {listed([positive])}"
         done = {"rows": scorer.rows, "output": output, "classes": saved.classes, "positive": positive}
         console.show(json, done, f"Wrote {scorer.rows:,} rows to {output}{meaning}.")
 
@@ -79,9 +78,10 @@ def predict(
 def _results(scorer: Scorer, costs: Costs, kept: list[str], reasons: int) -> Iterator[pl.DataFrame]:
     saved, decide = scorer.saved, _decider(scorer, costs)
     for batch in scorer.batches("Predicting", costs.columns, kept):
-        results = [*_probabilities(batch.p, saved.classes), *decide(batch)]
+        decided = decide(batch)
+        results = [*_probabilities(batch.p, saved.classes), *decided]
         if reasons and isinstance(saved, Model):
-            results += _reasons(saved, batch, _policy(saved, costs, batch.amounts), reasons, scorer.threads)
+            results += _reasons(saved, batch, costs, decided, reasons, scorer.threads)
         yield beside_kept(batch.cells, kept, pl.DataFrame(results))
 
 
@@ -134,15 +134,15 @@ def _actions(policy: Policy, p: Floats) -> pl.DataFrame:
 
 
 def _reasons(
-    model: Model, batch: Scored, policy: Policy | None, count: int, threads: int | None
+    model: Model, batch: Scored, costs: Costs, decided: pl.DataFrame, count: int, threads: int | None
 ) -> list[pl.Series]:
-    """They argue for the action that a row would get if there were room for all."""
-    policy = policy and replace(policy, capacity=None, limited=None)
+    policy = _policy(model, costs, batch.amounts) or deciding.own_policy(model)
+    actions = decided["action"].to_numpy() if "action" in decided else policy.decide(batch.p)
     with muted():
-        table = deciding.decide(model, batch.features, policy, count, n_jobs=threads)
-    kinds = {"reason": pl.String, "effect": pl.Float64}
+        found = deciding.reasons_for(
+            model, model.read(batch.features), policy, actions, count, n_jobs=threads
+        )
     return [
-        pl.Series(name, values.tolist(), kind)
-        for name, values in table.columns.items()
-        if (kind := kinds.get(name.partition("_")[0]))
+        pl.Series(name, values.tolist(), pl.String if name.startswith("reason") else pl.Float64)
+        for name, values in found.items()
     ]

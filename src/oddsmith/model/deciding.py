@@ -33,13 +33,12 @@ def decide(
     n_jobs: int | None = None,
 ) -> ResultTable:
     check_number("reasons", reasons, 0, whole=True)
-    policy = _own_policy(model) if policy is None else _checked(policy, len(model.classes))
+    policy = own_policy(model) if policy is None else _checked(policy, len(model.classes))
     table = model.read(X)
     p = model.predict_proba(table, offset, n_jobs)
     columns = _probability_columns(model, p) | policy.table(p).columns
     if reasons:
-        toward = _directions(policy, columns["action"])
-        columns |= _reasons(model, table, model.read_offset(offset, table.rows), reasons, toward, n_jobs)
+        columns |= reasons_for(model, table, policy, columns["action"], reasons, offset=offset, n_jobs=n_jobs)
     return ResultTable(columns)
 
 
@@ -58,7 +57,7 @@ def _directions(policy: Policy, actions: Array) -> Array:
     if policy.classes > 2:
         return np.ones(len(actions), int)
     slopes = np.array([np.broadcast_to(high - low, len(actions)) for low, high in policy.cost_table.values()])
-    own = np.select([actions == name for name in policy.actions], list(slopes))
+    own = np.select([actions.astype(str) == str(name) for name in policy.actions], list(slopes))
     return (own == slopes.min(axis=0)).astype(int) - (own == slopes.max(axis=0))
 
 
@@ -73,7 +72,7 @@ def _checked(policy: object, classes: int) -> Policy:
     return policy
 
 
-def _own_policy(model: Model) -> Policy:
+def own_policy(model: Model) -> Policy:
     """The saved one, or else the costs under which `decide` agrees with `predict`."""
     if model.policy is not None:
         return model.policy
@@ -83,10 +82,18 @@ def _own_policy(model: Model) -> Policy:
     return Policy(costs=dict(reversed(errors.items())))  # the later action wins a tie
 
 
-def _reasons(
-    model: Model, table: Table, offsets: Floats | None, count: int, toward: Array, n_jobs: int | None
+def reasons_for(
+    model: Model,
+    table: Table,
+    policy: Policy,
+    actions: Array,
+    count: int,
+    *,
+    offset: ArrayLike | None = None,
+    n_jobs: int | None = None,
 ) -> dict[str, Array]:
-    """Explain a block of rows at a time, and keep only the reasons."""
+    """What speaks for the action that each row got. Only a block of rows is explained at a time."""
+    offsets, toward = model.read_offset(offset, table.rows), _directions(policy, actions)
     size, parts = 1 + _EFFECTS_AT_ONCE // (1 + len(model.attributor.used) * len(model.ensemble.start)), []
     for start in range(0, max(1, table.rows), size):
         rows = slice(start, start + size)
