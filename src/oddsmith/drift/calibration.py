@@ -74,7 +74,7 @@ def _described(view: Forecasts, label: object) -> tuple[float, str]:
     bins = gather(view, strategy="information")
     worst = np.abs(bins.gaps * bins.shares).argmax()
     detail = (
-        f"class {listed([label])}: expected {view.expected:.1%}, observed {view.rate:.1%}; "
-        f"furthest off at p = {bins.predicted[worst]:.1%}, observed {bins.observed[worst]:.1%}"
+        f"class {listed([label])}: expected {100 * view.expected:.3g}%, observed {100 * view.rate:.3g}%; "
+        f"furthest off at p = {100 * bins.predicted[worst]:.3g}%, observed {100 * bins.observed[worst]:.3g}%"
     )
     return float(bins.error("expected") / (view.shares @ np.minimum(view.inside, 1 - view.inside))), detail

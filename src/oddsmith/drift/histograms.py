@@ -105,7 +105,8 @@ def range_names(edges: Floats) -> list[str]:
     if not len(edges):
         return ["any value"]
     digits = next(d for d in range(3, 18) if len({f"{edge:.{d}g}" for edge in edges}) == len(edges))
-    ends = [f"{edge:.{digits}g}" for edge in edges]
+    rounded = [float(f"{edge:.{digits}g}") for edge in edges]
+    ends = [f"{edge:.{max(digits, 9)}g}" for edge in rounded]  # 4250, not 4.25e+03
     return [f"up to {ends[0]}", *(f"{low} to {high}" for low, high in pairwise(ends)), f"over {ends[-1]}"]
 
 
