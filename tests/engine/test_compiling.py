@@ -43,8 +43,8 @@ def package(tmp_path):
     files = {
         "__init__": "",
         "constant": "STEP = 1",
-        "inner": "from oddsmith.constant import STEP\nfrom oddsmith.runtime.jit import helper\n"
-        "@helper\ndef add(x): return x + STEP",
+        "inner": "from oddsmith import constant\nfrom oddsmith.runtime.jit import helper\n"
+        "@helper\ndef add(x): return x + constant.STEP",
         "outer": "from oddsmith.inner import add\nfrom oddsmith.runtime.jit import kernel\n"
         "@kernel\ndef run(x): return add(x)",
     }
@@ -86,3 +86,26 @@ def test_every_processor_saves_the_same_model(processor, features, tmp_path, cac
         file.name for file in sorted(here.iterdir()) if file.read_bytes() == (there / file.name).read_bytes()
     ]
     assert same == ["calibrated.npy", "calibrated.odds", "plain.npy", "plain.odds"]
+
+
+def test_bounds_checks_cover_raw_loads():
+    code = """
+import numpy as np
+from oddsmith.runtime.jit import kernel
+from oddsmith.runtime.simd import load, total
+add = kernel(lambda values, at: total(load(values, at, 16)))
+for at in 4, 5, -1:
+    try:
+        print(add(np.arange(20), at))
+    except IndexError:
+        print("outside")
+"""
+    assert python(code, NUMBA_BOUNDSCHECK="1").split() == ["184", "outside", "outside"]
+
+
+def test_an_upgrade_may_rename_the_class_of_a_kernels_argument(package):
+    source = "from collections import namedtuple\nfrom oddsmith.runtime.jit import kernel\n"
+    source += "{0} = namedtuple('{0}', 'x')\n@kernel\ndef run(pair): return pair.x\nprint(run({0}(3)))"
+    for name in "Before", "Afterwards":
+        (package / "renamed.py").write_text(source.format(name))
+        assert python("import oddsmith.renamed", folder=package.parent).strip() == "3"

@@ -10,7 +10,7 @@ from oddsmith.boosting.ledger import Boosting, weigh
 from oddsmith.boosting.problem import Problem
 from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.shard import GRADIENT_SIZES, divide, make_shard, replay
-from oddsmith.boosting.team import Member, boost
+from oddsmith.boosting.team import Teammate, boost
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.memory import aligned
 from oddsmith.runtime.simd import OVERREAD
@@ -69,22 +69,22 @@ class Booster(Boosting):
         threads = self._pool.team_size(self._threads)
         reports = np.zeros((rounds + 1, threads, len(self._report)), np.int64)
         reports[0, 0] = self._report
-        members = [self._make_member(rank, rounds * self.trees_a_round) for rank in range(threads)]
+        team = [self._make_teammate(rank, rounds * self.trees_a_round) for rank in range(threads)]
         board = make_board(self._layout, self._histograms, threads, self._leaves, self._width)
         run = partial(boost, self.rounds, reports, self._task)
         self._pool.together(
             [
-                partial(run, shard, self._rows, self._columns, self._layout, grower, board, member)
-                for shard, grower, member in zip(
-                    divide(self._whole, threads), self._growers, members, strict=False
+                partial(run, shard, self._rows, self._columns, self._layout, grower, board, teammate)
+                for shard, grower, teammate in zip(
+                    divide(self._whole, threads), self._growers, team, strict=False
                 )
             ]
         )
         self._report, self.rounds = reports[-1].sum(axis=0), self.rounds + rounds
         self._note_losses(reports[min(1, rounds) :].sum(axis=1))
-        self._parts.append(_trim(members[0], self._leaves, self._width))
+        self._parts.append(_trim(team[0], self._leaves, self._width))
 
-    def _make_member(self, rank: int, count: int) -> Member:
+    def _make_teammate(self, rank: int, count: int) -> Teammate:
         index, trees = np.arange(count), np.zeros((count, 5), np.int64)
         trees[:, forest.OUTPUT], trees[:, forest.WIDTH] = index % self.trees_a_round, self._width
         trees[:, forest.FIRST_SPLIT] = index * self._leaves
@@ -96,18 +96,18 @@ class Booster(Boosting):
         )
         favours = np.zeros(self._layout.lanes.shape[1], np.float32)
         gains = np.zeros(count * self._leaves, np.float32)
-        return Member(rank, favours, np.zeros(self._outputs, np.int64), grown, gains)
+        return Teammate(rank, favours, np.zeros(self._outputs, np.int64), grown, gains)
 
 
-def _trim(member: Member, leaves: int, width: int) -> tuple[Array, Array, Array, Array]:
+def _trim(teammate: Teammate, leaves: int, width: int) -> tuple[Array, Array, Array, Array]:
     """The arrays of a forest, without the room that its trees did not use."""
-    trees, splits, values = member.grown
+    trees, splits, values = teammate.grown
     counts = trees[:, forest.SPLITS, None]
     used = (np.arange(leaves) < counts).ravel()
     used_values = (np.arange(leaves * width) < (counts + 1) * width).ravel()
     return (
         trees[:, :3].astype(np.int32),
         splits[used],
-        member.gains[used],
+        teammate.gains[used],
         values[:-OVERREAD][used_values],
     )

@@ -20,7 +20,7 @@ from oddsmith.trees.layout import FEATURE, Columns, Layout, Rows
 from oddsmith.trees.partition import column_for, members_of, partition
 
 
-class Member(NamedTuple):
+class Teammate(NamedTuple):
     """What one thread keeps to itself."""
 
     rank: int
@@ -41,7 +41,7 @@ def boost(
     layout: Layout,
     grower: Grower,
     board: Board,
-    me: Member,
+    me: Teammate,
 ) -> None:
     """Run a round for each line of `reports`, (rounds + 1, threads, entries), after the first.
 
@@ -156,7 +156,14 @@ def _grow(
 
 @helper
 def _set_class_values(
-    values: Array, reports: Array, task: Any, shard: Shard, grower: Grower, board: Board, me: Member, key: Any
+    values: Array,
+    reports: Array,
+    task: Any,
+    shard: Shard,
+    grower: Grower,
+    board: Board,
+    me: Teammate,
+    key: Any,
 ) -> None:
     """Give each leaf of a shared tree a step for every class."""
     leaves, outputs = grower.tally.leaves, len(shard.scores)

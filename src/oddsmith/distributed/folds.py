@@ -12,7 +12,7 @@ from oddsmith.distributed.parts import Parts, order_statistics
 from oddsmith.errors import InputError, listed
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.chance import derive_all
-from oddsmith.training.workshop import signs_of, split_rows
+from oddsmith.training.shop import signs_of, split_rows
 
 MOST_TESTED = 200_000  # over all folds: the rows whose held-out scores come to the client
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from oddsmith.bins.binner import Binner, Coded
-from oddsmith.bins.categories import Evidence, Plan
+from oddsmith.bins.categories import Evidence
 from oddsmith.bins.edges import spread_rows
 from oddsmith.boosting.problem import Problem
 from oddsmith.boosting.settings import Settings
@@ -20,8 +19,7 @@ from oddsmith.inputs import Array, Floats
 from oddsmith.model.ensemble import REFERENCE_ROWS, Ensemble
 from oddsmith.runtime.threads import Pool
 from oddsmith.table.schema import Table
-from oddsmith.training.constraints import Constraints
-from oddsmith.training.workshop import RANDOM_BLOCKS, TIME_BLOCKS, Shop, random_blocks, signed_weights
+from oddsmith.training.shop import RANDOM_BLOCKS, TIME_BLOCKS, Brief, Shop, random_blocks, signed_weights
 from oddsmith.trees.forest import Forest
 from oddsmith.trees.layout import Features
 
@@ -29,18 +27,16 @@ _MOST_PAIR_LEVELS = 1 << 16  # past this, a pair's sums would grow with the rows
 _MOST_ROWS_FOR_PAIRS = 20_000_000  # features from pairs can double the memory that a row takes
 
 
-class SpreadWorkshop(Shop):
+class SpreadWorkshop(Shop[SpreadFold, SpreadProblem]):
     examples: SpreadExamples
 
-    def __init__(
-        self, examples: SpreadExamples, factors: Floats, constraints: Constraints, plan: Plan, *rest: Any
-    ) -> None:
-        plan = replace(plan, most_pair_levels=_MOST_PAIR_LEVELS)
+    def __init__(self, examples: SpreadExamples, brief: Brief, pool: Pool) -> None:
+        plan = replace(brief.plan, most_pair_levels=_MOST_PAIR_LEVELS)
         if examples.table.rows > _MOST_ROWS_FOR_PAIRS:
             plan = replace(plan, most_pairs=0, contrasts=0)
-        super().__init__(examples, factors, constraints, plan, *rest)
+        super().__init__(examples, replace(brief, plan=plan), pool)
         self._coded = examples.table.parts.map(partial(_code, self.binner)).kept()
-        self._clerk = _Clerk(self.binner, self.features, factors, self._rated, self._time_cuts())
+        self._clerk = _Clerk(self.binner, self.features, self.factors, self._rated, self._time_cuts())
 
     @cached_property
     def everything(self) -> SpreadFold:
@@ -56,8 +52,10 @@ class SpreadWorkshop(Shop):
         set_out = partial(self._clerk.set_out, start, seed, self._sums(rows, seed))
         return SpreadProblem(rows, self.examples.table.starts, set_out, self.features, len(start))
 
-    def booster(self, problem: SpreadProblem, settings: Settings, pool: Pool) -> SpreadBooster:
-        return SpreadBooster(problem, settings)
+    def booster(
+        self, problem: SpreadProblem, features: Features, settings: Settings, pool: Pool
+    ) -> SpreadBooster:
+        return SpreadBooster(replace(problem, features=features), settings)
 
     def ensemble(self, forest: Forest, start: Floats) -> Ensemble:
         missing = self._coded.map(lambda coded: coded.missing).combine(np.logical_or)

@@ -21,8 +21,9 @@ from oddsmith.runtime.threads import Pool, thread_count
 from oddsmith.shift.prevalence import as_shares, prevalence_update
 from oddsmith.training.calibrated import fit_calibrated
 from oddsmith.training.constraints import Constraints
-from oddsmith.training.examples import class_factors
 from oddsmith.training.recipe import EFFORTS, choose_recipe
+from oddsmith.training.shop import Brief
+from oddsmith.training.weights import class_factors
 
 
 class CalibratedBoostingClassifier(BoostedClassifier):
@@ -86,10 +87,9 @@ class CalibratedBoostingClassifier(BoostedClassifier):
         prevalence = own if self.prevalence is None else as_shares(self.prevalence, "prevalence", classes)
         constraints = Constraints.of(examples.schema, classes, self.monotonic_cst, self.interaction_cst)
         recipe = choose_recipe(examples, self.effort, seed)
+        factors = class_factors(self.class_weight, examples.classes, examples.shares)
         with Pool(thread_count(self.n_jobs)) as pool:
-            shop = open_shop(
-                examples, class_factors(self.class_weight, examples), constraints, recipe.plan, pool
-            )
+            shop = open_shop(examples, Brief(factors, constraints, recipe.plan), pool)
             outcome = fit_calibrated(shop, recipe, self._method, seed, watch)
         warn_of_notes(outcome.calibration, self.calibration)
         model = Model(

@@ -13,9 +13,10 @@ from oddsmith.distributed.table import no_rows
 from oddsmith.distributed.workshop import SpreadWorkshop
 from oddsmith.errors import InputError
 from oddsmith.model.model import Model
-from oddsmith.runtime.threads import thread_count
-from oddsmith.training.examples import Material, gather, with_validation
-from oddsmith.training.workshop import Shop, Workshop
+from oddsmith.runtime.threads import Pool, thread_count
+from oddsmith.training.examples import Examples, Material, gather, with_validation
+from oddsmith.training.shop import Brief, Shop
+from oddsmith.training.workshop import Workshop
 
 Predicts = TypeVar("Predicts", bound=Callable[..., Any])
 
@@ -50,11 +51,12 @@ def take_in(given: Arguments, n_jobs: int | None, earlier: Model | None = None) 
     return SpreadExamples.of(*partitions(X, beside))
 
 
-def open_shop(examples: Material, *arguments: Any) -> Shop:
+def open_shop(examples: Material, brief: Brief, pool: Pool) -> Shop[Any, Any]:
     """The `Shop` that suits where the rows lie."""
     if isinstance(examples, SpreadExamples):
-        return SpreadWorkshop(examples, *arguments)
-    return Workshop(examples, *arguments)
+        return SpreadWorkshop(examples, brief, pool)
+    assert isinstance(examples, Examples)
+    return Workshop(examples, brief, pool)
 
 
 def by_partition(method: Predicts) -> Predicts:

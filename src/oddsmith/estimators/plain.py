@@ -20,8 +20,10 @@ from oddsmith.model.link import to_probabilities
 from oddsmith.model.model import Model
 from oddsmith.runtime.threads import Pool, thread_count
 from oddsmith.training.constraints import Constraints
-from oddsmith.training.examples import Material, class_factors
+from oddsmith.training.examples import Material
 from oddsmith.training.plain import EarlyStop, fit_plain
+from oddsmith.training.shop import Brief
+from oddsmith.training.weights import class_factors
 
 
 class GradientBoostingClassifier(BoostedClassifier):
@@ -106,13 +108,15 @@ class GradientBoostingClassifier(BoostedClassifier):
         constraints = Constraints.of(
             examples.schema, len(examples.classes), self.monotonic_cst, self.interaction_cst
         )
-        settings, factors = self._settings(examples), class_factors(self.class_weight, examples)
+        settings, factors = (
+            self._settings(examples),
+            class_factors(self.class_weight, examples.classes, examples.shares),
+        )
+        brief = Brief(factors, constraints, Plan(), earlier.ensemble.binning if earlier else None)
         patience = self.n_iter_no_change
         stop = EarlyStop(patience, self.tol, self.validation_fraction) if patience else None
         with Pool(thread_count(self.n_jobs)) as pool:
-            shop = open_shop(
-                examples, factors, constraints, Plan(), pool, earlier and earlier.ensemble.binning
-            )
+            shop = open_shop(examples, brief, pool)
             ensemble, curve = fit_plain(shop, settings, self.n_estimators, stop, watch, earlier)
         model = Model(
             examples.schema,

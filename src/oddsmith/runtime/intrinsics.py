@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.extending import intrinsic
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
@@ -33,9 +33,16 @@ class Emitter:
     def array(self) -> Any:
         return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
 
-    def address(self, pointee: Any) -> Any:
-        """The place that the first two arguments name: an array, and an offset in elements."""
-        place = self.builder.gep(self.array().data, [self.argument(1, types.int64)], inbounds=True)
+    def address(self, pointee: Any, reach: int = 1) -> Any:
+        """The place that the first two arguments name: an array, and an offset in elements.
+
+        Numba's bounds checks, if they are on, cover `reach` elements from there.
+        """
+        array, offset = self.array(), self.argument(1, types.int64)
+        if reach and config.BOUNDSCHECK:  # type: ignore[attr-defined]
+            for end in offset, self.builder.add(offset, INT64(reach - 1)):
+                cgutils.do_boundscheck(self.context, self.builder, end, array.nitems)
+        place = self.builder.gep(array.data, [offset], inbounds=True)
         return self.builder.bitcast(place, pointee.as_pointer())
 
     def element(self, below: int = 0) -> Any:
@@ -96,7 +103,7 @@ def poke(array: Any, offset: Any, value: Any) -> Definition:
 @operation
 def prefetch(array: Any, offset: Any) -> Definition:
     """Start loading an element into the cache. A place outside the array does no harm."""
-    return types.void, lambda emit: _prefetch(emit, emit.address(ir.IntType(8)))
+    return types.void, lambda emit: _prefetch(emit, emit.address(ir.IntType(8), reach=0))
 
 
 @operation

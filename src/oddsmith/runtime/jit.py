@@ -63,12 +63,15 @@ def inline(function: Callable[..., Any]) -> Any:
 
 
 class _SourceCache(FunctionCache):
-    """Numba watches only a kernel's own file; this also watches all that the file imports."""
+    """Numba watches only a kernel's own file; this also watches what it imports, and the bounds checks."""
 
     def __init__(self, function: Callable[..., Any], notice: str) -> None:
         super().__init__(function)
         self._notice = notice
-        self._cache_file._source_stamp = _fingerprint(function.__module__)
+        # Numba compares the version before it unpickles the rest, which may name a class that has gone.
+        checked = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
+        stamp = numba.__version__, _fingerprint(function.__module__), checked
+        self._cache_file._version = self._cache_file._source_stamp = stamp
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         compiled = super().load_overload(sig, target_context)
@@ -91,6 +94,7 @@ def _fingerprint(module: str) -> str:
 
 @cache
 def _source(module: str) -> str:
+    """Of a package, that of all its files, since `from package import module` names none of them."""
     path = _SOURCE_ROOT.joinpath(*module.split("."))
-    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    return file.read_text(encoding="utf-8") if file.exists() else ""
+    files = path.glob("*.py") if path.is_dir() else path.parent.glob(f"{path.name}.py")
+    return "".join(file.read_text(encoding="utf-8") for file in sorted(files))

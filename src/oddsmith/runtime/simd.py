@@ -3,7 +3,7 @@
 LLVM's own vectoriser gives up on running sums, byte routing and `exp`, so kernels state their
 vectors outright. Operators work lane by lane and spread a scalar over all lanes. Every operation is
 exactly rounded, so a result is the same on any processor. Offsets count elements from an array's
-start, whatever its shape, and nothing checks them.
+start, whatever its shape, and are checked only under NUMBA_BOUNDSCHECK.
 """
 
 import operator
@@ -96,13 +96,15 @@ for _comparison, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt"
 @operation
 def load(array: Any, offset: Any, lanes: Any) -> Definition:
     vector = Vector(array.dtype, lanes.literal_value)
-    return vector, lambda emit: emit.builder.load(emit.address(emit.llvm(vector)), align=1)
+    return vector, lambda emit: emit.builder.load(emit.address(emit.llvm(vector), vector.lanes), align=1)
 
 
 @operation
 def store(array: Any, offset: Any, vector: Any) -> Definition:
     assert vector.dtype == array.dtype
-    return types.void, lambda emit: emit.builder.store(emit.values[2], emit.address(emit.llvm(vector)), 1)
+    return types.void, lambda emit: emit.builder.store(
+        emit.values[2], emit.address(emit.llvm(vector), vector.lanes), 1
+    )
 
 
 @operation
@@ -250,7 +252,7 @@ def lookup(table: Any, offset: Any, size: Any, indices: Any) -> Definition:
             return builder.select(
                 upper, permute(emit, wanted, first + half, half), permute(emit, wanted, first, half)
             )
-        start = emit.address(emit.llvm(Vector(table.dtype, 16)))
+        start = emit.address(emit.llvm(Vector(table.dtype, 16)), first + 32)
         low, high = (builder.load(builder.gep(start, [INT32(first // 16 + k)]), align=1) for k in (0, 1))
         return emit.call("llvm.x86.avx512.vpermi2var.ps.512", low.type, low, wanted, high)
 

@@ -90,12 +90,12 @@ class Pool:
         running = sum(future.result() for future in futures)
         self._note_pace(len(tasks), running, time.monotonic() - started)
 
-    def _note_pace(self, members: int, running: float, elapsed: float) -> None:
-        """A team moves at the pace of a member that has lost its core, so on a busy machine it shrinks."""
-        if members * elapsed - running < 0.2 * members * elapsed + _HICCUP:
+    def _note_pace(self, threads: int, running: float, elapsed: float) -> None:
+        """A team moves at the pace of a thread that has lost its core, so on a busy machine it shrinks."""
+        if threads * elapsed - running < 0.2 * threads * elapsed + _HICCUP:
             self._setbacks = 0
             return
-        self._cores_to_hand = max(1, min(members - 1, int(running / elapsed)))
+        self._cores_to_hand = max(1, min(threads - 1, int(running / elapsed)))
         self._crowded_until = time.monotonic() + elapsed * (4 ** min(self._setbacks, 3) - 1)  # once is luck
         self._setbacks += 1
 
@@ -105,11 +105,11 @@ def meeting_point() -> Array:
 
 
 @helper
-def meet(point: Array, members: int) -> None:
-    """Wait, inside a kernel, until all members of the team have come this far."""
-    if members == 1:
+def meet(point: Array, threads: int) -> None:
+    """Wait, inside a kernel, until all the team has come this far."""
+    if threads == 1:
         return
-    all_here = (atomic_add(point, 0, 1) // members + 1) * members
+    all_here = (atomic_add(point, 0, 1) // threads + 1) * threads
     spins = 0
     while atomic_read(point, 0) < all_here:
         spins += 1

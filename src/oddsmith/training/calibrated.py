@@ -1,6 +1,6 @@
 """The main job: members fitted on folds, then a blend and a calibration that see only held-out scores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from oddsmith.training.examples import Examples
 from oddsmith.training.folds import Fitted, fit_member
 from oddsmith.training.linear import fit_linear
 from oddsmith.training.recipe import Recipe
-from oddsmith.training.workshop import Shop, Workshop
+from oddsmith.training.shop import OwnFold, OwnProblem, Shop
+from oddsmith.training.workshop import Workshop
 from oddsmith.trees.forest import Forest
 
 
@@ -29,7 +30,9 @@ class Outcome:
     curve: dict[str, Array]
 
 
-def fit_calibrated(shop: Shop, recipe: Recipe, method: str, seed: int, watch: Watch) -> Outcome:
+def fit_calibrated(
+    shop: Shop[OwnFold, OwnProblem], recipe: Recipe, method: str, seed: int, watch: Watch
+) -> Outcome:
     folds, start = shop.split(recipe.folds, recipe.held_out_share, seed), shop.start(recipe.loss)
     refits = [shop.everything] * (0 if len(shop.everything.test) else recipe.refits)
     problems = [shop.problem(fold, start, seed + k) for k, fold in enumerate(folds + refits)]
@@ -72,7 +75,11 @@ def fit_calibrated(shop: Shop, recipe: Recipe, method: str, seed: int, watch: Wa
 
 
 def _fit_members(
-    shop: Shop, recipe: Recipe, problems: list[Any], folds: list[Any], watch: Watch
+    shop: Shop[OwnFold, OwnProblem],
+    recipe: Recipe,
+    problems: list[Any],
+    folds: list[Any],
+    watch: Watch,
 ) -> dict[str, Fitted]:
     members, count = {}, len(recipe.members)
     if (
@@ -82,11 +89,8 @@ def _fit_members(
     ):
         members["linear"] = linear
     for number, member in enumerate(recipe.members):
-        features = shop.features if member.paired else shop.features.without(shop.paired)
-        own = [replace(problem, features=features) for problem in problems]
-        members[member.name] = fit_member(
-            shop, member, own, folds, watch.part(number / count, (number + 1) / count)
-        )
+        own = watch.part(number / count, (number + 1) / count)
+        members[member.name] = fit_member(shop, member, problems, folds, own)
     return members
 
 

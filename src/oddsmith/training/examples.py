@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from oddsmith.bins.binner import Sampled
 from oddsmith.bins.categories import Tally
-from oddsmith.errors import InputError, listed, suggest
-from oddsmith.inputs import NO_WEIGHT, Array, Floats, as_vector, check_number, encode_labels
+from oddsmith.errors import InputError
+from oddsmith.inputs import NO_WEIGHT, Array, Floats, as_vector, encode_labels
 from oddsmith.model.model import Model, as_offset
 from oddsmith.splits import Fold, group_codes, time_ranks
 from oddsmith.table.frame import as_frame
@@ -209,20 +209,3 @@ def with_validation(examples: Examples, validation: Any) -> Examples:
         offset=None if examples.offset is None else np.hstack([examples.offset, extra.offset]),  # type: ignore[list-item]
         given_split=Fold(np.arange(rows), rows + np.arange(added)),
     )
-
-
-def class_factors(class_weight: Any, examples: Material) -> Floats:
-    """What each class's weights are multiplied by. A dictionary goes by label, never by position."""
-    classes = examples.classes.tolist()
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        return 1 / (len(classes) * np.maximum(examples.shares, 1e-12))
-    if class_weight is not None and not isinstance(class_weight, dict):
-        raise InputError(
-            f'class_weight must be None, "balanced" or a dictionary by label; got {class_weight!r}'
-        )
-    for label, factor in (class_weight or {}).items():
-        if label not in classes:
-            raise InputError(f"class_weight names {listed([label])}, not a class; {suggest(label, classes)}")
-        check_number(f"class_weight[{label!r}]", factor, 0, above=True)
-    factors = np.array([(class_weight or {}).get(label, 1) for label in classes], dtype=float)
-    return factors if class_weight is None else factors / (factors @ examples.shares)

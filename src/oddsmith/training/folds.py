@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from operator import methodcaller
 
 import numpy as np
 
+from oddsmith.boosting.ledger import Boosting
 from oddsmith.boosting.settings import Settings
 from oddsmith.boosting.stopping import Progress, Watch
 from oddsmith.inputs import Floats
 from oddsmith.runtime.threads import Pool
-from oddsmith.training.workshop import Shop
+from oddsmith.training.shop import OwnFold, OwnProblem, Shop
 from oddsmith.trees.forest import Forest
 
 _LEAST_ROUNDS = 8
@@ -35,36 +36,36 @@ class Fitted:
 
 
 def fit_member(
-    shop: Shop, member: Member, problems: Sequence[Any], folds: Sequence[Any], watch: Watch
+    shop: Shop[OwnFold, OwnProblem],
+    member: Member,
+    problems: Sequence[OwnProblem],
+    folds: Sequence[OwnFold],
+    watch: Watch,
 ) -> Fitted:
     """Problems past the last fold have no held-out rows; they get as many rounds as the folds did."""
-    share = len(folds) / len(problems)
-    fitted = _fit_folds(shop, member, problems[: len(folds)], folds, watch.part(0, share))
-    refits, rounds = problems[len(folds) :], len(fitted.losses) - 1
-    for number, problem in enumerate(refits, len(folds)):
-        booster = shop.booster(
-            problem, replace(member.settings, seed=member.settings.seed + number), shop.pool
+    features = shop.features if member.paired else shop.features.without(shop.paired)
+
+    def start(k: int, pool: Pool) -> Boosting:
+        return shop.booster(
+            problems[k], features, replace(member.settings, seed=member.settings.seed + k), pool
         )
-        own = watch.part(number / len(problems), (number + 1) / len(problems))
-        while booster.rounds < rounds:
-            booster.advance(min(rounds - booster.rounds, booster.rounds_a_call))
-            own.tell(
-                Progress(member.name, booster.rounds / rounds, booster.rounds, booster.losses[-1][0], None)
-            )
-        fitted.forests.append(booster.forest())
-    return fitted
 
-
-def _fit_folds(
-    shop: Shop, member: Member, problems: Sequence[Any], folds: Sequence[Any], watch: Watch
-) -> Fitted:
     # Several folds each get a thread, which needs no meetings; a lone fold is shared by all threads.
-    pool = shop.pool
-    across, within = (pool, Pool(1)) if 2 * len(folds) > pool.size and len(folds) > 1 else (Pool(1), pool)
-    boosters = across.map(
-        lambda k: shop.booster(problems[k], replace(member.settings, seed=member.settings.seed + k), within),
-        range(len(folds)),
-    )
+    several = len(folds) > 1 and 2 * len(folds) > shop.pool.size
+    across, within = (shop.pool, Pool(1)) if several else (Pool(1), shop.pool)
+    boosters = across.map(lambda k: start(k, within), range(len(folds)))
+    losses = _boost_in_step(boosters, member, across, watch.part(0, len(folds) / len(problems)))
+    held_out = np.concatenate([boosters[k].added(fold.test) for k, fold in enumerate(folds)])
+    forests = [booster.forest() for booster in boosters]
+    del boosters  # the refits need their memory
+    for k in range(len(folds), len(problems)):
+        own = watch.part(k / len(problems), (k + 1) / len(problems))
+        forests.append(_refit(start(k, shop.pool), member.name, len(losses) - 1, own))
+    return Fitted(forests, held_out, losses)
+
+
+def _boost_in_step(boosters: list[Boosting], member: Member, pool: Pool, watch: Watch) -> Floats:
+    """Boost until the pooled held-out loss has settled, and return the pooled losses."""
     sizes = [booster.held_out_weight for booster in boosters]
     losses, since = np.average([booster.losses for booster in boosters], axis=0, weights=sizes), watch.spent()
     while True:
@@ -72,20 +73,19 @@ def _fit_folds(
         goal = min(member.most_rounds, math.ceil(_settled(losses[:, 1]) * member.overrun) + _LEAST_ROUNDS)
         step = int(min(goal - rounds, boosters[0].rounds_a_call, watch.rounds_left(rounds, since)))
         if step <= 0:
-            break
-        across.map(lambda booster: booster.advance(step), boosters)  # noqa: B023 (it is called at once)
+            return losses
+        pool.map(methodcaller("advance", step), boosters)
         latest = np.average([booster.losses[-step:] for booster in boosters], axis=0, weights=sizes)
         losses, rounds = np.vstack([losses, latest]), rounds + step
-        watch.tell(
-            Progress(
-                member.name,
-                max(rounds / member.most_rounds, rounds / (100 + rounds)),
-                rounds,
-                *losses[-1].tolist(),
-            )
-        )
-    held_out = [booster.added(fold.test) for booster, fold in zip(boosters, folds, strict=True)]
-    return Fitted([booster.forest() for booster in boosters], np.concatenate(held_out), losses)
+        done = max(rounds / member.most_rounds, rounds / (100 + rounds))
+        watch.tell(Progress(member.name, done, rounds, *losses[-1].tolist()))
+
+
+def _refit(booster: Boosting, name: str, rounds: int, watch: Watch) -> Forest:
+    while booster.rounds < rounds:
+        booster.advance(min(rounds - booster.rounds, booster.rounds_a_call))
+        watch.tell(Progress(name, booster.rounds / rounds, booster.rounds, booster.losses[-1][0], None))
+    return booster.forest()
 
 
 def _settled(losses: Floats) -> int:

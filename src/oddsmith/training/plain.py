@@ -11,7 +11,7 @@ from oddsmith.boosting.stopping import Progress, Watch, best_round
 from oddsmith.inputs import Array
 from oddsmith.model.ensemble import Ensemble
 from oddsmith.model.model import Model
-from oddsmith.training.workshop import Shop
+from oddsmith.training.shop import OwnFold, OwnProblem, Shop
 from oddsmith.trees.rebin import rebin
 
 
@@ -23,7 +23,7 @@ class EarlyStop:
 
 
 def fit_plain(
-    shop: Shop,
+    shop: Shop[OwnFold, OwnProblem],
     settings: Settings,
     rounds: int,
     stop: EarlyStop | None,
@@ -35,7 +35,7 @@ def fit_plain(
     start = earlier.ensemble.start if earlier else shop.start(settings.loss)
     problem, validated = shop.problem(fold, start, settings.seed), len(fold.test) > 0
     del fold  # eight bytes a row
-    booster = shop.booster(problem, settings, shop.pool)
+    booster = shop.booster(problem, shop.features, settings, shop.pool)
     if earlier:
         assert isinstance(booster, Booster)  # a warm start has its rows in memory
         booster.resume(rebin(earlier.ensemble.forest, earlier.ensemble.binning.numbers, shop.binner.numbers))

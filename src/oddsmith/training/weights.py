@@ -1,11 +1,13 @@
-"""Weights and their sums, which come out the same to the last bit however the rows are divided."""
+"""Weights of rows and of classes. Their sums are exact, however the rows are divided."""
 
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.inputs import Array, Floats, as_raw_weights
+from oddsmith.errors import InputError, listed, suggest
+from oddsmith.inputs import Array, Floats, as_raw_weights, check_number
 
 
 def present_rows(sample_weight: ArrayLike | None, rows: int) -> tuple[Array | slice, Floats | None]:
@@ -34,3 +36,20 @@ def exact_totals(labels: Array, weights: Floats | None, classes: int) -> Array:
 
 def exact_sum(weights: Floats) -> Fraction:
     return exact_totals(np.zeros(len(weights), np.intp), weights, 1)[0]
+
+
+def class_factors(class_weight: Any, classes: Array, shares: Floats) -> Floats:
+    """What each class's weights are multiplied by. A dictionary goes by label, never by position."""
+    labels = classes.tolist()
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return 1 / (len(classes) * np.maximum(shares, 1e-12))
+    if class_weight is not None and not isinstance(class_weight, dict):
+        raise InputError(
+            f'class_weight must be None, "balanced" or a dictionary by label; got {class_weight!r}'
+        )
+    for label, factor in (class_weight or {}).items():
+        if label not in labels:
+            raise InputError(f"class_weight names {listed([label])}, not a class; {suggest(label, labels)}")
+        check_number(f"class_weight[{label!r}]", factor, 0, above=True)
+    factors = np.array([(class_weight or {}).get(label, 1) for label in labels], dtype=float)
+    return factors if class_weight is None else factors / (factors @ shares)

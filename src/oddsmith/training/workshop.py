@@ -1,88 +1,39 @@
-"""Examples made ready for boosting: binned once, and then set out for any fold."""
+"""The `Shop` for a table in memory."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from oddsmith import odds
-from oddsmith.bins.binner import Binner
-from oddsmith.bins.binning import Binning
-from oddsmith.bins.categories import Evidence, Plan, rated_classes
+from oddsmith.bins.categories import Evidence
 from oddsmith.boosting.booster import Booster
-from oddsmith.boosting.ledger import Boosting
-from oddsmith.boosting.losses import SOFTMAX, start_scores
+from oddsmith.boosting.losses import SOFTMAX
 from oddsmith.boosting.problem import Problem
 from oddsmith.boosting.settings import Settings
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.ensemble import Ensemble
-from oddsmith.runtime.chance import derive_all
 from oddsmith.runtime.threads import Pool
-from oddsmith.splits import Fold, hold_out, make_folds
-from oddsmith.training.constraints import Constraints
-from oddsmith.training.examples import Examples, Material
+from oddsmith.splits import Fold
+from oddsmith.training.examples import Examples
+from oddsmith.training.shop import (
+    TIME_BLOCKS,
+    Brief,
+    Shop,
+    random_blocks,
+    signed_weights,
+    signs_of,
+    split_rows,
+)
 from oddsmith.trees.forest import Forest
 from oddsmith.trees.layout import Features
 
-RANDOM_BLOCKS, TIME_BLOCKS = 16, 64  # for class rates, see `bins.categories`
 
-
-class Shop(ABC):
-    """What a fit asks of its rows, wherever they lie.
-
-    Each kind of shop has its own folds and problems. A fold's `test` numbers the rows whose held-out scores
-    are wanted, and a problem is a dataclass with `features`.
-    """
-
-    def __init__(
-        self,
-        examples: Material,
-        factors: Floats,
-        constraints: Constraints,
-        plan: Plan,
-        pool: Pool,
-        earlier: Binning | None = None,
-    ) -> None:
-        """`factors` are the class weights; `earlier`, the binning of a fit that is carried on."""
-        self.examples, self.factors, self.pool = examples, factors, pool
-        self._rated = rated_classes(examples.counts)
-        self.binner = binner = Binner(
-            examples.schema, examples.table, examples.count_levels, len(self._rated), plan, pool, earlier
-        )
-        self.features = Features(binner.bins, binner.ordered, *constraints.by_feature(binner.sources))
-        self.paired = np.array([len(columns) == 2 for columns in binner.sources])
-
-    @property
-    @abstractmethod
-    def everything(self) -> Any:
-        """The fold of all training rows, which holds out only what the user gave as validation."""
-
-    @abstractmethod
-    def split(self, count: int, share: float, seed: int) -> list[Any]:
-        """Up to `count` folds. If that is one, it holds out `share` of the rows."""
-
-    @abstractmethod
-    def problem(self, fold: Any, start: Floats, seed: int) -> Any: ...
-
-    @abstractmethod
-    def booster(self, problem: Any, settings: Settings, pool: Pool) -> Boosting: ...
-
-    @abstractmethod
-    def ensemble(self, forest: Forest, start: Floats) -> Ensemble: ...
-
-    def start(self, loss: int) -> Floats:
-        """The constant scores that, with any offset, predict the weighted base rates."""
-        return start_scores(loss, np.maximum(self.examples.totals, 1e-9) * self.factors)
-
-
-class Workshop(Shop):
-    """For a table in memory."""
-
+class Workshop(Shop[Fold, Problem]):
     examples: Examples
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, examples: Examples, brief: Brief, pool: Pool) -> None:
+        super().__init__(examples, brief, pool)
         self._coded = self.binner.code(self.examples.table, self.pool)
 
     @property
@@ -105,8 +56,8 @@ class Workshop(Shop):
         weights = signed_weights(signs, examples.labels, examples.weights, self.factors)
         return Problem.of(codes, self.features, examples.labels, weights, start)
 
-    def booster(self, problem: Problem, settings: Settings, pool: Pool) -> Booster:
-        return Booster(problem, settings, pool)
+    def booster(self, problem: Problem, features: Features, settings: Settings, pool: Pool) -> Booster:
+        return Booster(replace(problem, features=features), settings, pool)
 
     def ensemble(self, forest: Forest, start: Floats) -> Ensemble:
         examples = self.examples
@@ -141,27 +92,3 @@ class Workshop(Shop):
             blocks = random_blocks(seed, np.arange(rows) if examples.groups is None else examples.groups)
         known = examples.labels, examples.weights, signs > 0
         return Evidence.of(*known, self._rated, blocks, int(blocks.max()) + 1)
-
-
-def split_rows(labels: Array, count: int, share: float, **rules: Any) -> list[Fold]:
-    return [hold_out(labels, share, **rules)] if count == 1 else make_folds(labels, count, **rules)
-
-
-def signs_of(fold: Fold, rows: int) -> Array:
-    """1 for a row to train on, -1 for one held out, and 0 for one to ignore."""
-    signs = np.zeros(rows, np.int8)
-    signs[fold.train], signs[fold.test] = 1, -1
-    return signs
-
-
-def signed_weights(signs: Array, labels: Array, weights: Floats | None, factors: Floats) -> Array:
-    signed = signs.astype(np.float32)
-    if weights is not None:
-        signed *= weights
-    if (factors != 1).any():
-        signed *= factors[labels]
-    return signed
-
-
-def random_blocks(seed: int, units: Array) -> Array:
-    return (derive_all(seed, units) % RANDOM_BLOCKS).astype(np.intp)
