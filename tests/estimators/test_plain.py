@@ -251,11 +251,18 @@ def test_a_warm_start_carries_on_as_if_never_stopped(mixed, classes, options):
 
 def test_a_warm_start_on_new_rows_keeps_what_the_old_trees_mean(mixed):
     (X, y), (X_new, y_new) = mixed(), mixed(seed=1)
-    X = X.drop(columns="town")  # the class rates of many categories are measured again
+    X = X.drop(columns="town").assign(ward=np.where(y == y[0], "east", ["north", "south"] * (len(y) // 2)))
     model = booster(n_estimators=20, warm_start=True).fit(X, y)
     before = model.predict_proba(X)
-    model.set_params(n_estimators=30).fit(X_new, y_new)
+    model.set_params(n_estimators=30).fit(X_new.assign(ward="north"), y_new)
     assert_allclose(list(model.staged_predict_proba(X))[19], before, atol=1e-12)
+
+
+def test_a_warm_start_on_new_rows_refuses_to_change_class_rates(mixed):
+    model = booster(n_estimators=5, warm_start=True).fit(*mixed())
+    with pytest.raises(InputError, match=r"warm_start .* 'town'"):
+        model.set_params(n_estimators=9).fit(*mixed(seed=1))
+    assert model.n_estimators_ == 5
 
 
 @pytest.mark.parametrize("change", [{"n_estimators": 3}, {"loss": "exponential"}, {"multiclass": "ovr"}])

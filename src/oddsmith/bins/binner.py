@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from oddsmith.bins.binning import Binning, write_numbers
+from oddsmith.bins.binning import Binning, Encoding, write_numbers
 from oddsmith.bins.categories import Encoder, Evidence, Plan, Tally
-from oddsmith.bins.codes import MISSING, Codes, SparseCodes, blank_codes
+from oddsmith.bins.codes import MISSING, UNKNOWN, Codes, SparseCodes, blank_codes
 from oddsmith.bins.contrasts import Contrasts, choose_pairs, differences
 from oddsmith.bins.edges import find_edges, spread_rows
 from oddsmith.bins.numbers import NumberBins
@@ -70,15 +70,13 @@ class Binner:
         self.numbers = fit_bins(sample, numeric)
         if earlier:
             self.numbers = self.numbers.including(earlier.numbers)
-        self._missing_before = earlier.numbers.had_missing if earlier else False
+        self._earlier, self._names = earlier, schema.names
         wanted = 0 if sparse else plan.contrasts
         few = table.take(spread_rows(table.rows, _ROWS_FOR_PAIRS)) if wanted else sample
         pairs, factors = choose_pairs(few, self.numbers, wanted)
         contrasted = fit_bins(differences(sample, pairs, factors), range(len(pairs)))
         self._contrasts = Contrasts(pairs, factors, contrasted)
         self.sources, self.bins, self.ordered = self._list_features()
-        if earlier and self.sources != earlier.sources:
-            raise InputError("warm_start needs the same variety of categories as before; fit afresh")
 
     def code(self, table: Table, pool: Pool) -> Coded:
         blind = replace(self.numbers, had_missing=np.ones(len(self.numbers.columns), bool))
@@ -111,11 +109,23 @@ class Binner:
     def freeze(self, missing: Array, sums: Iterable[Floats]) -> Binning:
         """The binning for new rows, from all the training rows' `Coded.missing` and `sums`."""
         of_numbers, of_contrasts = np.split(missing, [len(self.numbers.columns)])
-        return Binning(
-            replace(self.numbers, had_missing=of_numbers | self._missing_before),
-            tuple(map(Encoder.freeze, self.encoders, sums)),
-            replace(self._contrasts, bins=replace(self._contrasts.bins, had_missing=of_contrasts)),
-        )
+        encodings = tuple(map(Encoder.freeze, self.encoders, sums))
+        if self._earlier:
+            of_numbers = of_numbers | self._earlier.numbers.had_missing
+            encodings = tuple(map(self._carry_on, self._earlier.encodings, encodings))
+        contrasts = replace(self._contrasts, bins=replace(self._contrasts.bins, had_missing=of_contrasts))
+        return Binning(replace(self.numbers, had_missing=of_numbers), encodings, contrasts)
+
+    def _carry_on(self, before: Encoding, now: Encoding) -> Encoding:
+        """The earlier trees must keep their meaning, also for a category that the new rows lack."""
+        if len(before.codes) == len(now.codes) == 1:  # only the categories themselves
+            return replace(now, codes=np.where(now.codes == UNKNOWN, before.codes, now.codes))
+        if not np.array_equal(before.codes, now.codes):
+            raise InputError(
+                f"warm_start on other rows would change what the fitted trees know of the many categories "
+                f"in {self._names[now.columns[0]]!r}; fit afresh, or give the first model's scores as offset"
+            )
+        return now
 
     def _list_features(self) -> tuple[list[tuple[int, ...]], Array, Array]:
         """Each feature's columns, its count of bins, and whether those are in order."""

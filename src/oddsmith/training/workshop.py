@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith import odds
+from oddsmith.bins.binning import Binning
 from oddsmith.bins.categories import Evidence
 from oddsmith.boosting.booster import Booster
 from oddsmith.boosting.losses import SOFTMAX
@@ -35,6 +36,8 @@ class Workshop(Shop[Fold, Problem]):
     def __init__(self, examples: Examples, brief: Brief, pool: Pool) -> None:
         super().__init__(examples, brief, pool)
         self._coded = self.binner.code(self.examples.table, self.pool)
+        if brief.earlier:
+            self._freeze()  # if it must refuse, then before any boosting
 
     @property
     def everything(self) -> Fold:
@@ -60,13 +63,7 @@ class Workshop(Shop[Fold, Problem]):
         return Booster(replace(problem, features=features), settings, pool)
 
     def ensemble(self, forest: Forest, start: Floats) -> Ensemble:
-        examples = self.examples
-        sums: Iterable[Floats] = ()
-        if self.binner.encoders:
-            evidence = self._evidence(signs_of(self.everything, examples.table.rows), 0)
-            sums = self.binner.sums(self._coded, evidence.as_one_block())
-        binning = self.binner.freeze(self._coded.missing, sums)
-        return Ensemble.of(binning, forest, start, examples.table, examples.weights)
+        return Ensemble.of(self._freeze(), forest, start, self.examples.table, self.examples.weights)
 
     def start(self, loss: int) -> Floats:
         examples, wanted = self.examples, super().start(loss)
@@ -82,6 +79,13 @@ class Workshop(Shop[Fold, Problem]):
             mean = np.clip(np.average(p, axis=0, weights=weights), 1e-12, 1 - 1e-12)
             start = start + wanted - (np.log(mean) if loss == SOFTMAX else odds.to_score(mean))
         return start
+
+    def _freeze(self) -> Binning:
+        sums: Iterable[Floats] = ()
+        if self.binner.encoders:
+            evidence = self._evidence(signs_of(self.everything, self.examples.table.rows), 0)
+            sums = self.binner.sums(self._coded, evidence.as_one_block())
+        return self.binner.freeze(self._coded.missing, sums)
 
     def _evidence(self, signs: Array, seed: int) -> Evidence:
         examples, rows = self.examples, self.examples.table.rows
