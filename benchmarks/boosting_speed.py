@@ -5,7 +5,9 @@ python benchmarks/boosting_speed.py [--threads N] [--only LEARNER] [CASE ...]
 
 import argparse
 import warnings
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,29 +41,44 @@ def real(name):
     return X[~test], y[~test], X[test], y[test]
 
 
-CASES = {  # the table, the learners, the leaves
-    "1000 rows": (partial(dense, 1000, 20), NUMERIC, 31),
-    "narrow": (partial(dense, 500_000, 6), NUMERIC, 63),
-    "64 leaves": (partial(dense, 200_000, 50), (*NUMERIC, "catboost"), 64),
-    "255 leaves": (partial(dense, 300_000, 28), NUMERIC, 255),
-    "1000 leaves": (partial(dense, 300_000, 28), NUMERIC, 1000),
-    "100 classes": (partial(dense, 20_000, 30, 100), NUMERIC, 31),
-    "sparse": (scattered, SPARSE, 63),
+class Case(NamedTuple):
+    make_table: Callable
+    learners: tuple[str, ...] = NUMERIC
+    leaves: int = 63
+    rounds: int = 100
+
+
+CASES = {
+    "1000 rows": Case(partial(dense, 1000, 20), leaves=31),
+    "small": Case(partial(dense, 10_000, 28)),
+    "tall": Case(partial(dense, 1_000_000, 28), (*NUMERIC, "oddsmith sampled")),
+    "narrow": Case(partial(dense, 500_000, 6)),
+    "wide": Case(partial(dense, 50_000, 500)),
+    "7 classes": Case(partial(dense, 150_000, 40, 7)),
+    "100 classes": Case(partial(dense, 20_000, 30, 100), leaves=31),
+    "64 leaves": Case(partial(dense, 200_000, 50), (*NUMERIC, "catboost"), 64),
+    "255 leaves": Case(partial(dense, 300_000, 28), leaves=255),
+    "1000 leaves": Case(partial(dense, 300_000, 28), leaves=1000),
+    "sparse": Case(scattered, SPARSE, rounds=4),  # the peers take seconds a round
     **{
-        name: (partial(real, name), TEXT, 63)
+        name: Case(partial(real, name), TEXT)
         for name in ("rain_australia", "diabetes_readmission", "amazon_access")
     },
 }
 
 
-def measure(name, threads, leaves, X, y, X_test, y_test):
-    peers.make(name, threads, leaves, rounds=2).fit(X, y).predict_proba(X_test[:1000])
-    model = peers.make(name, threads, leaves)
+def measure(name, threads, case, X, y, X_test, y_test):
+    peers.make(name, threads, case.leaves, rounds=1).fit(X, y).predict_proba(X_test[:1000])
+    model = peers.make(name, threads, case.leaves, case.rounds)
     fit = fastest(lambda: model.fit(X, y), most=5)
     options = {"thread_count": threads} if name == "catboost" else {}
-    p = []
-    predict = fastest(lambda: p.append(model.predict_proba(X_test, **options)), most=5)
-    return {"fit": fit, "predict": predict, "log loss": log_loss(y_test, p[-1])}
+    predict, row, p = partial(model.predict_proba, **options), X_test[:1], []
+    return {
+        "fit": fit,
+        "predict": fastest(lambda: p.append(predict(X_test)), most=5),
+        "one row, ms": 1000 * fastest(lambda: predict(row), budget=0.2),
+        "log loss": log_loss(y_test, p[-1]),
+    }
 
 
 def main():
@@ -71,14 +88,14 @@ def main():
     parser.add_argument("--only")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    for case in arguments.cases:
-        make_table, names, leaves = CASES[case]
-        table, names = make_table(), [arguments.only] if arguments.only else names
-        results = pd.DataFrame({name: measure(name, arguments.threads, leaves, *table) for name in names}).T
-        print(f"\n{case}\n{results.round(4)}", flush=True)
+    for title in arguments.cases:
+        case = CASES[title]
+        table, names = case.make_table(), [arguments.only] if arguments.only else case.learners
+        results = pd.DataFrame({name: measure(name, arguments.threads, case, *table) for name in names}).T
+        print(f"\n{title}\n{results.round(4)}", flush=True)
         if not arguments.only:
-            ratios = results.drop("oddsmith").min() / results.loc["oddsmith"]
-            print(f"times the fastest peer: fit {ratios['fit']:.1f}, predict {ratios['predict']:.1f}")
+            times, ours = results.drop(columns="log loss"), results.index.str.startswith("oddsmith")
+            print(f"times as fast as the fastest peer\n{(times[~ours].min() / times[ours]).round(1)}")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def rows():
 
 
 def threads():
-    for shape in (10_000, COLUMNS), (1_000_000, COLUMNS), (50_000, 500):
+    for shape in (10_000, COLUMNS), (100_000, COLUMNS), (1_000_000, COLUMNS), (50_000, 500):
         X, y = simulate(*shape)
         one, two = fit_seconds(X, y, 1), fit_seconds(X, y, 2)
         print(
