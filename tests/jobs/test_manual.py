@@ -38,3 +38,15 @@ def test_every_public_name_is_listed():
     listed = set(re.findall(r"`(\w+)`", (DOCS / "api.md").read_text(encoding="utf-8")))
     modules = [oddsmith, *filter(ismodule, (getattr(oddsmith, name) for name in oddsmith.__all__))]
     assert set().union(*map(public_names, modules)) - listed == set()
+
+
+def test_every_listed_name_exists_and_has_help():
+    owners = {"Name": oddsmith, "Method": oddsmith.CalibratedBoostingClassifier}
+    tables = re.findall(r"(?:^\|.*\n)+", (DOCS / "api.md").read_text(encoding="utf-8"), re.M)
+    assert tables
+    for table in tables:
+        heading, *cells = (line.split("|")[1] for line in table.splitlines())
+        title = re.search(r"\w+", heading)[0]
+        owner = owners.get(title) or getattr(oddsmith, title)
+        for name in re.findall(r"`(\w+)`", "".join(cells)):
+            assert getattr(owner, name).__doc__, name

@@ -43,6 +43,7 @@ class BoostedClassifier(ClassifierMixin, BaseEstimator):
 
     @by_partition
     def predict_log_proba(self, X: Any, offset: ArrayLike | None = None) -> Floats:
+        """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
 
