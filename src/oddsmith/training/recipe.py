@@ -31,7 +31,7 @@ EFFORTS = {
     "balanced": Effort(_USUAL, linear=True, rate=0.075, folds=8, most_rows_for_folds=100_000, refits=2),
     "best": Effort(_ALL, linear=True, rate=0.04, folds=16, most_rows_for_folds=500_000, refits=4),
 }
-_SMALL = 30_000  # rows
+_SMALL, _LARGE = 30_000, 100_000  # rows
 _FEW_CLASSES = 10
 
 
@@ -49,7 +49,8 @@ class Recipe:
 
 def choose_recipe(examples: Material, effort: str, seed: int) -> Recipe:
     rows, level = examples.table.rows, EFFORTS[effort]
-    folds = 1 if rows > level.most_rows_for_folds else level.folds if rows <= _SMALL else level.folds * 2 // 3
+    thirds = 3 if rows <= _SMALL else 2 if rows <= _LARGE else 1  # more rows need less averaging
+    folds = 1 if rows > level.most_rows_for_folds else level.folds * thirds // 3
     keeps_folds = folds > 1 and not examples.timed  # in time order, no fold has seen the latest rows
     kinds = _kinds_of_tree(rows, len(examples.classes), level.rate)
     most_rounds, overrun = round(100 / level.rate), 1.3 if keeps_folds and len(level.members) > 1 else 1.1
