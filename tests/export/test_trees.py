@@ -16,6 +16,7 @@ from oddsmith.runtime.threads import Pool
 from oddsmith.training.constraints import Constraints
 from oddsmith.training.examples import gather
 from oddsmith.training.plain import fit_plain
+from oddsmith.training.shop import Brief
 from oddsmith.training.workshop import Workshop
 from oddsmith.trees.forest import FEATURE, LOW, SPAN, SPLITS, WIDTH, Forest
 
@@ -48,9 +49,8 @@ def fitted_by_plan(X, y, plan, *settings):
         GradientBoostingClassifier(n_estimators=0).fit(X, y),
     )
     classes = len(examples.classes)
-    shop = Workshop(
-        examples, np.ones(classes), Constraints.of(examples.schema, classes, None, None), plan, Pool(1)
-    )
+    brief = Brief(np.ones(classes), Constraints.of(examples.schema, classes, None, None), plan)
+    shop = Workshop(examples, brief, Pool(1))
     parts = [fit_plain(shop, each, 15, None, Watch(None, None), None)[0] for each in settings]
     ensemble = shop.ensemble(Forest.joined([part.forest for part in parts]), parts[0].start)
     assert any(len(ensemble.binning.sources[k]) == 2 for k in ensemble.forest.splits[:, FEATURE])
