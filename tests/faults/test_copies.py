@@ -47,6 +47,13 @@ def test_copies_are_found_in_a_narrow_table(rows, copies, columns):
     assert log_loss(y, model.fit(*noise(rows, copies, columns, 0)).predict_proba(X)) < 0.72
 
 
+def test_copies_are_found_among_coarse_columns():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(12, size=(2300, 3)), rng.integers(2, size=2300)
+    model = CalibratedBoostingClassifier().fit(X[:300].repeat(5, axis=0), y[:300].repeat(5))
+    assert log_loss(y[300:], model.predict_proba(X[300:])) < 0.72
+
+
 @pytest.mark.parametrize("form", [sparse.csr_array, np.ndarray.tolist])
 @pytest.mark.parametrize(
     "model", [CalibratedBoostingClassifier(effort="fast"), CalibratedClassifier(DecisionTreeClassifier())]

@@ -13,6 +13,8 @@ from oddsmith.inputs import Array
 
 _LEAST_SHARE = 0.01  # of the rows of some class; fewer copies do no harm
 _UNLIKELY = 0.1  # the number of chance twins that a row may expect and still count as copied
+_MOSTLY_UNSEEN = 0.5  # the same among distinct rows: a fresh row would more likely be new than seen
+_MANY_ROWS = 100
 _MOST_DISSENT = 0.25  # sets of copies whose labels differ, as a share of what chance would give
 _MOST_SENTINELS = 10  # values such as 99.9, which do recur among measurements
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -28,10 +30,11 @@ def group_copies(columns: Callable[[], Iterable[Array]], labels: Array) -> Array
     if np.count_nonzero(ordered[1:] == ordered[:-1]) <= _LEAST_SHARE * counts[counts > 0].min():
         return None
     _, first, sets, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    log_twins = np.full(len(first), np.log(len(labels)))
-    for column in columns():
-        log_twins += _log_chance(column[first], sizes > 1)
-    copied = (sizes > 1) & (log_twins < np.log(_UNLIKELY))
+    chances = np.exp(sum(_log_chance(column[first], sizes > 1) for column in columns()))
+    unlikely = chances * len(labels) < _UNLIKELY
+    if len(first) >= _MANY_ROWS:  # enough to learn from, so it is safer to take the doubtful for copies
+        unlikely |= chances * len(first) < _MOSTLY_UNSEEN
+    copied = (sizes > 1) & unlikely
     dissenting = np.bincount(sets, labels != labels[first][sets])[copied] > 0
     by_chance = 1 - (counts / len(labels))[labels[first][copied]] ** (sizes[copied] - 1)
     if dissenting.sum() >= _MOST_DISSENT * by_chance.sum():
