@@ -13,7 +13,7 @@ from oddsmith.boosting.losses import LANES, curvature, update_residuals
 from oddsmith.boosting.problem import Problem
 from oddsmith.inputs import Array
 from oddsmith.runtime.chance import derive, uniforms
-from oddsmith.runtime.intrinsics import poke
+from oddsmith.runtime.intrinsics import count_ones
 from oddsmith.runtime.jit import helper, kernel
 from oddsmith.runtime.memory import aligned, round_up
 from oddsmith.runtime.simd import (
@@ -21,6 +21,7 @@ from oddsmith.runtime.simd import (
     arange,
     bits,
     cast,
+    compress,
     floor,
     full,
     interleave,
@@ -143,19 +144,9 @@ def quantize(
         store(shard.cells, row, cells)
         sums += cells
         if listing:
-            end = _list_rows(shard.members, end, row, bits(kept))
+            store(shard.members, end, compress(view(numbers, np.uint32), bits(kept)))
+            end += count_ones(bits(kept))
     return total(sums), end - shard.start
-
-
-@helper
-def _list_rows(members: Array, end: int, row: int, kept: int) -> int:
-    if kept == (1 << LANES) - 1:
-        store(members, end, view(arange(LANES) + row, np.uint32))
-        return end + LANES
-    for place in range(LANES):
-        poke(members, end, row + place)
-        end += (kept >> place) & 1
-    return end
 
 
 @helper

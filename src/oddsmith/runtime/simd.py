@@ -203,6 +203,31 @@ def bits(mask: Any) -> Definition:
 
 
 @operation
+def compress(vector: Any, chosen: Any) -> Definition:
+    """The lanes whose bits are set in `chosen`, moved to the front. The other lanes hold anything."""
+
+    def write(emit: Emitter) -> Any:
+        own, narrow = emit.llvm(vector), emit.builder.trunc(emit.values[1], ir.IntType(vector.lanes))
+        mask = emit.builder.bitcast(narrow, ir.VectorType(ir.IntType(1), vector.lanes))
+        name = f"llvm.experimental.vector.compress.{_suffix(vector)}"
+        return emit.call(name, own, emit.values[0], mask, ir.Constant(own, ir.Undefined))
+
+    return vector, write
+
+
+@operation
+def compresses_at_once() -> Definition:
+    """Whether `compress` is one instruction here, and not a loop."""
+    return types.boolean, lambda emit: ir.IntType(1)(emit.has_feature("avx512f"))
+
+
+@operation
+def reverse(vector: Any) -> Definition:
+    picks = _constant(range(vector.lanes - 1, -1, -1))
+    return vector, lambda emit: emit.builder.shuffle_vector(emit.values[0], emit.values[0], picks)
+
+
+@operation
 def load_down(matrix: Any, row: Any, column: Any, lanes: Any) -> Definition:
     """Consecutive rows of one column, from a matrix of any layout, as float32."""
     loaded, result = (Vector(dtype, lanes.literal_value) for dtype in (matrix.dtype, types.float32))

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from oddsmith.inputs import Array
-from oddsmith.runtime.intrinsics import peek, poke
+from oddsmith.runtime.intrinsics import count_ones, peek, poke, prefetch
 from oddsmith.runtime.jit import helper, inline
-from oddsmith.runtime.simd import full, store
+from oddsmith.runtime.simd import compress, compresses_at_once, full, load, reverse, store
 from oddsmith.trees.layout import Columns
+
+_LANES = 16
+_AHEAD = 6 * _LANES  # rows whose codes are on their way from memory
 
 
 @inline
@@ -43,13 +46,25 @@ def partition(
     source, target = members[depth & 1], members[1 - (depth & 1)]
     start, stop = extents[node, 0], extents[node, 1]
     low, span = split.low, np.uint8(split.span)
-    left, right = start, stop - 1
-    for k in range(start, stop):
+    left, right, done = start, stop - 1, start
+    while compresses_at_once() and stop - done >= 2 * _LANES:  # both stores must fit between the two ends
+        rows, coming, lefts = load(source, done, _LANES), min(done + _AHEAD, stop - _LANES), 0
+        for place in range(_LANES):
+            prefetch(codes, peek(source, coming + place))
+            lefts |= _goes_left(codes, peek(source, done + place), low, span) << place
+        store(target, left, compress(rows, lefts))
+        store(target, right - _LANES + 1, reverse(compress(rows, ~lefts)))
+        left, right, done = left + count_ones(lefts), right + count_ones(lefts) - _LANES, done + _LANES
+    for k in range(done, stop):
         row = peek(source, k)
         poke(target, left, row)  # writing to both ends spares a branch that cannot be predicted
         poke(target, right, row)
-        goes_left = np.int64(np.uint8(peek(codes, row) - low) <= span)
-        left += goes_left
-        right += goes_left - 1
+        goes_left = _goes_left(codes, row, low, span)
+        left, right = left + goes_left, right + goes_left - 1
     extents[child, 0], extents[child, 1] = start, left
     extents[child + 1, 0], extents[child + 1, 1] = left, stop
+
+
+@helper
+def _goes_left(codes: Array, row: int, low: int, span: Any) -> Any:
+    return np.int64(np.uint8(peek(codes, row) - low) <= span)
