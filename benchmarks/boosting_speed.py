@@ -73,6 +73,7 @@ def measure(name, threads, case, X, y, X_test, y_test):
     fit = fastest(lambda: model.fit(X, y), most=5)
     options = {"thread_count": threads} if name == "catboost" else {}
     predict, row, p = partial(model.predict_proba, **options), X_test[:1], []
+    predict(row)  # a lone row's kernel may have to be compiled
     return {
         "fit": fit,
         "predict": fastest(lambda: p.append(predict(X_test)), most=5),

@@ -209,3 +209,21 @@ def test_no_rows_in_means_no_rows_out(classifier, mixed):
     assert model.predict_proba(X[:0]).shape == (0, 2) and model.predict(pl.from_pandas(X)[:0]).shape == (0,)
     with pytest.raises(InputError, match="no rows"):
         classifier().fit(X[:0], y[:0])
+
+
+@pytest.mark.parametrize("rows", [1, 700])
+def test_a_sparse_table_of_mostly_unused_columns_predicts_as_a_dense_one(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 300)) * (rng.random((700, 300)) < 0.2)
+    model = GradientBoostingClassifier(n_estimators=5).fit(sparse.csr_array(X), X[:, 17] > X[:, 250])
+    assert_array_equal(model.predict_proba(sparse.csr_array(X[:rows])), model.predict_proba(X[:rows]))
+    X[0, 17] = np.nan
+    with pytest.warns(OddsmithWarning, match="x17"):
+        assert_array_equal(model.predict_proba(sparse.csr_array(X[:rows])), model.predict_proba(X[:rows]))
+
+
+def test_a_few_rows_of_a_categorical_column_predict_as_in_a_batch():
+    towns = pd.Categorical(["b", None, "a", "c", "a"] * 40, categories=["unused", "c", "b", "a"])
+    X = pd.DataFrame({"town": towns})
+    model = GradientBoostingClassifier(n_estimators=5).fit(X, [1, 1, 0, 0, 0] * 40)
+    assert_array_equal(model.predict_proba(X[:5]), model.predict_proba(X)[:5])

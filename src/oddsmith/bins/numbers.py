@@ -113,7 +113,8 @@ class NumberBins:
 @helper
 def code_of(value: float, index: Array, ladder: Array, feature: int) -> int:
     start = peek(index, _FIELDS * feature + _START)
-    steps = count_ones(bits(load(ladder, start, _STEP) < value)) * _STEP
+    few = 1 << peek(index, _FIELDS * feature + _DEPTH) <= _STEP  # as most are, in a model of many columns
+    steps = 0 if few else count_ones(bits(load(ladder, start, _STEP) < value)) * _STEP
     code = 1 + steps + count_ones(bits(load(ladder, start + _STEP + steps, _STEP) < value))
     return code if value == value else peek(index, _FIELDS * feature + _MISSING_CODE)
 

@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.bins.binning import Binning
 from oddsmith.bins.codes import BLOCK, UNKNOWN, blank_codes
 from oddsmith.bins.edges import spread_rows
+from oddsmith.bins.numbers import NumberBins
 from oddsmith.inputs import Array, Floats
 from oddsmith.runtime.memory import aligned, round_up
 from oddsmith.runtime.threads import Pool, thread_count
@@ -81,10 +82,14 @@ class Ensemble:
 
         Return the count of unknown values in each feature.
         """
+        none = np.zeros(len(self.binning.sources), int)
+        if table.sparse and self._narrowed and not np.isnan(table.matrix.data).any():
+            columns, narrow = self._narrowed
+            narrow.scores(Table(table.rows, table.matrix[:, columns]), n_jobs, finish)
+            return none
         steps = table.rows * (len(self.forest.values) + 256 * len(self.binning.sources))
         threads = min(thread_count(n_jobs), steps // _STEPS_A_THREAD) if steps > 2 * _STEPS_A_THREAD else 1
         size = self._chunk_rows(table, threads)
-        none = np.zeros(len(self.binning.sources), int)
 
         def run(start: int) -> Array:
             part = table.take(slice(start, start + size))
@@ -133,6 +138,17 @@ class Ensemble:
         most = min(max(by_memory, 4 * BLOCK), _STEPS_A_CHUNK // (1 + len(self.forest.values)))
         chunks = round_up(-(-table.rows // max(most, BLOCK)), threads)
         return round_up(max(1, -(-table.rows // max(1, chunks))), BLOCK)
+
+    @cached_property
+    def _narrowed(self) -> tuple[Array, Self] | None:
+        """The few columns of a sparse table that the trees read, and the same ensemble on those alone."""
+        numbers, splits = self.binning.numbers, self.forest.splits.copy()
+        used, splits[:, FEATURE] = np.unique(splits[:, FEATURE], return_inverse=True)
+        if len(numbers.columns) < len(self.binning.sources) or len(used) in (0, len(numbers.columns)):
+            return None
+        bins = NumberBins.of(range(len(used)), [numbers.edges_of(feature) for feature in used])
+        forest = replace(self.forest, splits=splits)
+        return used, replace(self, binning=replace(self.binning, numbers=bins), forest=forest)
 
     @cached_property
     def _sparse_background(self) -> tuple[Array, Array]:

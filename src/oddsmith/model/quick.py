@@ -10,7 +10,7 @@ from oddsmith.bins.numbers import any_layout, code_of
 from oddsmith.inputs import Array, Floats
 from oddsmith.model.ensemble import FEW_ROWS, Ensemble
 from oddsmith.model.link import write_row
-from oddsmith.runtime.intrinsics import poke
+from oddsmith.runtime.intrinsics import peek, poke
 from oddsmith.runtime.jit import kernel_for, readable
 from oddsmith.table.frame import FLOATS
 from oddsmith.trees.forest import Packed
@@ -61,8 +61,12 @@ def _predict(
     for row in range(len(X)):
         for feature in range(X.shape[1]):
             value = np.float64(X[row, feature])
-            code = code_of(value, index, ladder, feature)
-            if code == UNKNOWN or 0 < abs(value) < limits[feature, 0] or abs(value) > limits[feature, 1]:
+            code, size = code_of(value, index, ladder, feature), abs(value)
+            if (
+                code == UNKNOWN
+                or peek(limits, 2 * feature) > size > 0
+                or size > peek(limits, 2 * feature + 1)
+            ):
                 return False  # the general way warns of it
             poke(codes, feature, code)
         for output in range(len(start)):

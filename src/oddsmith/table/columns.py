@@ -81,7 +81,10 @@ def from_pandas(series: "pandas.Series", name: str) -> RawColumn:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return from_numpy(series.to_numpy(), name)
     if dtype.name == "category":
-        return Levels(series.cat.codes.to_numpy(), dtype.categories.tolist())
+        ids = series.array.codes
+        if len(ids) <= _FEW_ROWS and len(dtype.categories):
+            return Levels(np.where(ids < 0, -1, np.arange(len(ids))), dtype.categories.take(ids).tolist())
+        return Levels(ids, dtype.categories.tolist())
     if hasattr(dtype, "pyarrow_dtype"):
         import polars
 

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -70,13 +71,18 @@ def _named(X: Any, labels: Any, read: Callable[[int, str], RawColumn]) -> Frame:
     return Frame(len(X), names, True, lambda position: read(position, names[position]))
 
 
+@lru_cache(maxsize=4)  # naming 20,000 columns takes longer than predicting a row
+def _stock_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(count))
+
+
 def _unnamed(shape: tuple[int, ...], read: Callable[[int], Array], matrix: Any) -> Frame:
     if len(shape) != 2:
         raise InputError(
             f"X must be a table of rows and columns; got shape {shape}. Reshape your data "
             "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row"
         )
-    names = tuple(f"x{position}" for position in range(shape[1]))
+    names = _stock_names(shape[1])
     return Frame(shape[0], names, False, lambda position: from_numpy(read(position), names[position]), matrix)
 
 
