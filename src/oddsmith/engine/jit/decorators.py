@@ -5,7 +5,7 @@ Kernels release the GIL and are cached on disk. `fastmath` is off, because it br
 nothing unless they say so, which frees Numba from counting references to arrays.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -13,19 +13,20 @@ import numba
 from numba import types
 
 from oddsmith.engine.jit.cache import KernelCache
+from oddsmith.engine.jit.compiler import HelperCompiler, Kernel, Signature
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Signature = tuple[types.Type, ...]
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function, allocates: bool = False, notice: str = "") -> Function:
+def kernel(
+    function: Function, allocates: bool = False, notice: str = "", signatures: Sequence[Signature] = ()
+) -> Function:
     """Compile a function on its first call. Give it the same types every time, or it compiles again."""
-    options: dict[str, Any] = _OPTIONS | {"nogil": True, "_nrt": allocates}
-    dispatcher: Any = numba.njit(**options)(function)
-    dispatcher._cache = KernelCache(function, notice)  # Numba has no public way to give a function a cache
-    return dispatcher
+    compiled: Any = Kernel(function, _OPTIONS | {"nogil": True, "_nrt": allocates}, signatures)
+    compiled._cache = KernelCache(function, notice)  # Numba has no public way to give a function a cache
+    return compiled
 
 
 def slow_kernel(notice: str) -> Callable[[Function], Function]:
@@ -34,16 +35,8 @@ def slow_kernel(notice: str) -> Callable[[Function], Function]:
 
 
 def kernel_for(*signatures: Signature, allocates: bool = False) -> Callable[[Function], Function]:
-    """A kernel that takes users' own arrays. It is compiled for these types at once, and for no others."""
-
-    def compile_now(function: Function) -> Function:
-        dispatcher: Any = kernel(function, allocates)
-        for signature in signatures:
-            dispatcher.compile(signature)
-        dispatcher.disable_compile()
-        return dispatcher
-
-    return compile_now
+    """A kernel for users' own arrays. Each signature is compiled when a call needs it, and no other is."""
+    return partial(kernel, allocates=allocates, signatures=signatures)
 
 
 def readable(dtype: types.Type, n_dimensions: int = 1, layout: Literal["C", "A"] = "C") -> types.Array:
@@ -53,10 +46,10 @@ def readable(dtype: types.Type, n_dimensions: int = 1, layout: Literal["C", "A"]
 
 def helper(function: Function) -> Function:
     """Compile a function for kernels to call. It has no entry from Python, so it compiles sooner."""
-    return numba.extending.register_jitable(**_OPTIONS)(function)
+    return numba.extending.register_jitable(pipeline_class=HelperCompiler, **_OPTIONS)(function)
 
 
 def inline(function: Function) -> Function:
     """A helper that is copied into its callers. Only such a helper may return a view of an array."""
-    dispatcher: Any = numba.njit(inline="always", **_OPTIONS)(function)
-    return dispatcher
+    compiled: Any = Kernel(function, _OPTIONS | {"inline": "always"})
+    return compiled
