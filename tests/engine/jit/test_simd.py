@@ -128,18 +128,6 @@ def test_compress_keeps_the_chosen_lanes_in_order_for_every_mask():
     np.testing.assert_array_equal(result[in_front], chosen.nonzero()[1])
 
 
-def test_lookup_reads_tables_of_any_size():
-    @kernel
-    def run(table, size, indices, result):
-        simd.store(result, 0, simd.lookup(table, 3, size, simd.load(indices, 0, 64)))
-
-    result = np.zeros(64, np.float32)
-    for size in 1, 31, 32, 33, 64, 65, 200, 256, 257, 700:
-        indices = RNG.integers(0, size, 64).astype(np.int32)
-        run(FLOATS[0], size, indices, result)
-        np.testing.assert_array_equal(result, FLOATS[0, 3 + indices])
-
-
 @pytest.mark.parametrize("order", "CF")
 def test_load_column_reads_a_column_in_any_layout(order):
     @kernel

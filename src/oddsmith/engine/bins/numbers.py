@@ -34,8 +34,9 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.codes import MAX_BINS, MISSING, UNSEEN
 from oddsmith.engine.jit.decorators import helper, kernel, kernel_for, readable
 from oddsmith.engine.jit.intrinsics import count_ones, peek, poke, prefetch_element
+from oddsmith.engine.jit.lookup import LOOKUP_PADDING, lookup
 from oddsmith.engine.jit.memory import aligned
-from oddsmith.engine.jit.simd import LOOKUP_PADDING, bits, cast, full, load, load_column, lookup, store, where
+from oddsmith.engine.jit.simd import bits, cast, full, load, load_column, store, where
 
 _GROUP = 16  # edges in one comparison, and float32 values in one cache line
 _STRIP = 64  # rows in one batch search: four vectors, whose searches overlap in the processor

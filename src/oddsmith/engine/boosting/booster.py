@@ -11,8 +11,8 @@ from oddsmith.engine.boosting.base import BaseBooster
 from oddsmith.engine.boosting.fold_data import FoldData
 from oddsmith.engine.boosting.params import BoosterParams
 from oddsmith.engine.boosting.rounds import N_SPARE_SLOTS, ThreadState, boost, make_buffers
+from oddsmith.engine.jit.lookup import LOOKUP_PADDING
 from oddsmith.engine.jit.memory import aligned, round_up
-from oddsmith.engine.jit.simd import LOOKUP_PADDING
 from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees import arrays
 from oddsmith.engine.trees.arrays import PackedTrees, TreeArrays, Trees

@@ -25,8 +25,6 @@ from oddsmith.engine.jit.processor import HAS_AVX512
 
 Vector: TypeAlias = Any  # a vector in a kernel
 
-LOOKUP_PADDING = 128  # the values that `lookup` may read past the end of a table
-
 
 class VectorType(types.Type):
     def __init__(self, dtype: Type, n_lanes: int) -> None:
@@ -50,12 +48,12 @@ def _constant(values: Sequence[int]) -> ir.Constant:
     return ir.Constant(ir.VectorType(INT32, len(values)), list(values))
 
 
-def _shuffle(emit: Emitter, lanes: Sequence[int], first: ir.Value, second: ir.Value = None) -> ir.Value:
+def shuffle(emit: Emitter, lanes: Sequence[int], first: ir.Value, second: ir.Value = None) -> ir.Value:
     """Some lanes of a vector, or of two laid end to end."""
     return emit.builder.shuffle_vector(first, second or first, _constant(lanes))
 
 
-def _from_scalars(emit: Emitter, vector: VectorType, scalars: Iterable[ir.Value]) -> ir.Value:
+def from_scalars(emit: Emitter, vector: VectorType, scalars: Iterable[ir.Value]) -> ir.Value:
     result = ir.Constant(emit.llvm_type(vector), ir.Undefined)
     for k, scalar in enumerate(scalars):
         result = emit.builder.insert_element(result, scalar, INT32(k))
@@ -66,8 +64,8 @@ def _broadcast(emit: Emitter, index: int, vector: VectorType) -> ir.Value:
     """Argument `index` as a vector, repeating it if it is a scalar."""
     if isinstance(emit.types[index], VectorType):
         return emit.values[index]
-    in_first_lane = _from_scalars(emit, vector, [emit.argument(index, vector.dtype)])
-    return _shuffle(emit, [0] * vector.n_lanes, in_first_lane)
+    in_first_lane = from_scalars(emit, vector, [emit.argument(index, vector.dtype)])
+    return shuffle(emit, [0] * vector.n_lanes, in_first_lane)
 
 
 def _first_vector(*arguments: Type) -> Type:
@@ -143,7 +141,7 @@ def load_column(matrix: Type, row: Type, column: Type, n_lanes: Type) -> Definit
 
     def write(emit: Emitter) -> ir.Value:
         values = (emit.builder.load(emit.matrix_address(k)) for k in range(loaded.n_lanes))
-        return emit.builder.fptrunc(_from_scalars(emit, loaded, values), emit.llvm_type(result))
+        return emit.builder.fptrunc(from_scalars(emit, loaded, values), emit.llvm_type(result))
 
     return result, write
 
@@ -202,19 +200,19 @@ def view(vector: Type, dtype: Type) -> Definition:
 def every_other(vector: Type, first: Type) -> Definition:
     """`vector[first::2]`."""
     lanes = range(first.literal_value, vector.n_lanes, 2)
-    return VectorType(vector.dtype, len(lanes)), lambda emit: _shuffle(emit, lanes, emit.values[0])
+    return VectorType(vector.dtype, len(lanes)), lambda emit: shuffle(emit, lanes, emit.values[0])
 
 
 @operation
 def interleave(even: Type, odd: Type) -> Definition:
     """`even[0], odd[0], even[1], odd[1]` and so on."""
     lanes = [start + k for k in range(even.n_lanes) for start in (0, even.n_lanes)]
-    return VectorType(even.dtype, len(lanes)), lambda emit: _shuffle(emit, lanes, *emit.values)
+    return VectorType(even.dtype, len(lanes)), lambda emit: shuffle(emit, lanes, *emit.values)
 
 
 @operation
 def reverse(vector: Type) -> Definition:
-    return vector, lambda emit: _shuffle(emit, range(vector.n_lanes)[::-1], emit.values[0])
+    return vector, lambda emit: shuffle(emit, range(vector.n_lanes)[::-1], emit.values[0])
 
 
 def _from_llvm(name: str) -> Callable[[Vector], Any]:
@@ -268,51 +266,3 @@ def compress(vector: Type, chosen: Type) -> Definition:
         return builder.load(result)
 
     return vector, with_avx512 if HAS_AVX512 else one_by_one
-
-
-@operation
-def lookup(table: Type, offset: Type, size: Type, indices: Type) -> Definition:
-    """`table[offset + indices]` for 16, 32 or 64 int32 indices below `size`, in a float32 table.
-
-    AVX-512 picks from 32 values in one step, and may read up to `LOOKUP_PADDING` values past the table.
-    """
-    result = VectorType(table.dtype, indices.n_lanes)
-
-    def one_by_one(emit: Emitter) -> ir.Value:
-        builder = emit.builder
-        start = emit.flat_address(emit.llvm_type(table.dtype))
-        wanted = (builder.extract_element(emit.values[3], INT32(k)) for k in range(indices.n_lanes))
-        return _from_scalars(emit, result, (builder.load(builder.gep(start, [index])) for index in wanted))
-
-    def permute(emit: Emitter, wanted: ir.Value, first: int, count: int) -> ir.Value:
-        """Pick from `count` values of the table, halving the work down to 16 indices into 32 values."""
-        builder = emit.builder
-        n_lanes = wanted.type.count
-        if n_lanes > 16:
-            halves = (_shuffle(emit, range(k, k + n_lanes // 2), wanted) for k in (0, n_lanes // 2))
-            return _shuffle(emit, range(n_lanes), *(permute(emit, half, first, count) for half in halves))
-        if count > 32:
-            half = count // 2
-            half_bit = builder.and_(wanted, _constant([half] * 16))
-            is_upper = builder.icmp_signed(">", half_bit, _constant([0] * 16))
-            upper = permute(emit, wanted, first + half, half)
-            return builder.select(is_upper, upper, permute(emit, wanted, first, half))
-        start = emit.flat_address(emit.llvm_type(VectorType(table.dtype, 16)), first + 32)
-        low, high = (builder.load(builder.gep(start, [INT32(first // 16 + k)]), align=1) for k in (0, 1))
-        return emit.call("llvm.x86.avx512.vpermi2var.ps.512", low.type, low, wanted, high)
-
-    def with_avx512(emit: Emitter, max_size: int = 32) -> ir.Value:
-        """Branch on the table's size: up to 32, 64, 128 or 256 values, or more."""
-        if max_size > 256:
-            return one_by_one(emit)
-        builder = emit.builder
-        picked = cgutils.alloca_once(builder, emit.llvm_type(result))
-        fits = builder.icmp_signed("<=", emit.argument(2, types.int64), INT64(max_size))
-        with builder.if_else(fits) as (then, otherwise):
-            with then:
-                builder.store(permute(emit, emit.values[3], 0, max_size), picked)
-            with otherwise:
-                builder.store(with_avx512(emit, 2 * max_size), picked)
-        return builder.load(picked)
-
-    return result, with_avx512 if HAS_AVX512 else one_by_one

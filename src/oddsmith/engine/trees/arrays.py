@@ -22,7 +22,7 @@ from oddsmith.core.arrays import Float32s, Int32s, Int64s
 from oddsmith.core.storage import require, stored
 from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.intrinsics import peek
-from oddsmith.engine.jit.simd import LOOKUP_PADDING
+from oddsmith.engine.jit.lookup import LOOKUP_PADDING
 
 N_SPLIT_FIELDS = 6
 FEATURE, LOW, SPAN, LEAF, LEFT, RIGHT = range(N_SPLIT_FIELDS)  # the columns of a table of splits
@@ -35,7 +35,7 @@ class PackedTrees(NamedTuple):
 
     trees: Int64s  # (n_trees, N_TREE_FIELDS)
     splits: Int32s
-    values: Float32s  # padded for `simd.lookup`
+    values: Float32s  # padded for `lookup`
 
 
 class Tree(NamedTuple):

@@ -10,8 +10,9 @@ from oddsmith.core.arrays import Array, Floats, Int32s, UInt8s
 from oddsmith.engine.bins.codes import BLOCK_ROWS
 from oddsmith.engine.jit.decorators import helper, kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
+from oddsmith.engine.jit.lookup import lookup
 from oddsmith.engine.jit.memory import aligned
-from oddsmith.engine.jit.simd import Vector, cast, full, load, lookup, store, where
+from oddsmith.engine.jit.simd import Vector, cast, full, load, store, where
 from oddsmith.engine.trees.arrays import FEATURE, LEAF, LEFT, LOW, SPAN, PackedTrees, get_field, get_tree
 
 _LANES = 64
