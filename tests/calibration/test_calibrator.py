@@ -15,10 +15,10 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 from oddsmith import Calibrator, InputError, ModelFileError, OddsmithWarning
-from oddsmith.calibration.calibrator import SavedCalibrator
 from oddsmith.calibration.fitting import METHODS
 from oddsmith.calibration.maps import Affine, Curve, Matrix
 from oddsmith.calibration.record import Calibration
+from oddsmith.calibration.saved import SavedCalibrator
 from oddsmith.core import storage
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")

@@ -11,12 +11,12 @@ from sklearn.isotonic import IsotonicRegression
 
 from oddsmith import Calibrator
 from oddsmith.calibration import spline
-from oddsmith.calibration.calibrator import SavedCalibrator
 from oddsmith.calibration.isotonic import fit_steps
 from oddsmith.calibration.logistic import LogisticLine, fit_logistic
 from oddsmith.calibration.logits import one_vs_rest_log_odds
 from oddsmith.calibration.maps import Affine
 from oddsmith.calibration.record import Calibration
+from oddsmith.calibration.saved import SavedCalibrator
 from oddsmith.calibration.scored import BinnedScores, ScoredRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
@@ -255,3 +255,15 @@ def test_an_offset_fixes_the_slope():
     s, y, _ = binary()
     theirs = sm.GLM(y, np.ones(len(s)), sm.families.Binomial(), offset=s).fit()
     assert fit_logistic(np.ones((1, len(s))), y * 1.0, offset=s)[0] == pytest.approx(theirs.params)
+
+
+@pytest.mark.parametrize("method", ["isotonic", "venn_abers"])
+def test_equal_probabilities_of_a_class_are_ties_whatever_the_other_classes_have(method):
+    """A forest's votes are like this. Calibrating the votes themselves has no rounding errors."""
+    rng = np.random.default_rng(0)
+    votes = rng.multinomial(20, rng.dirichlet(np.ones(4), 600))
+    votes = votes[(votes > 0).all(axis=1)]
+    y = (np.log(votes) + rng.gumbel(size=votes.shape)).argmax(axis=1)
+    expected = Calibrator("score", method).fit(votes, y).predict_proba(votes)
+    found = Calibrator("probability", method).fit(votes / 20, y).predict_proba(votes / 20)
+    np.testing.assert_allclose(found, expected, atol=1e-8)

@@ -1,8 +1,6 @@
 """`Calibrator`: calibrated probabilities from any model's scores, as plain arrays."""
 
 import math
-from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +17,8 @@ from oddsmith.calibration.reading import (
     read_scores,
 )
 from oddsmith.calibration.record import Calibration, invert
+from oddsmith.calibration.routing import MetadataRoutingMixin
+from oddsmith.calibration.saved import SavedCalibrator
 from oddsmith.core.arrays import Array, Floats
 from oddsmith.core.censoring import CensoringLike, check_horizon
 from oddsmith.core.event import ask_for_event, is_event_unclear
@@ -27,13 +27,13 @@ from oddsmith.core.inputs import (
     as_probabilities,
     as_vector,
     as_weights,
-    check_choice,
     check_number,
     check_same_index,
 )
+from oddsmith.core.onnx import require_onnx
 from oddsmith.core.outcomes import expand_people
 from oddsmith.core.results import Estimate, ResultTable
-from oddsmith.core.storage import PathLike, require, stored, write
+from oddsmith.core.storage import PathLike, write
 from oddsmith.errors import InputError, warn
 from oddsmith.odds import ScalarOrArray, to_class_codes, to_probability
 
@@ -44,82 +44,7 @@ class NotFittedError(InputError, AttributeError):
     """A calibrator was asked for a result that it does not have."""
 
 
-@stored("calibrator")
-@dataclass(frozen=True, eq=False)
-class SavedCalibrator:
-    """All that a `Calibrator` has fitted, and all that its file holds.
-
-    Parameters
-    ----------
-    calibration : Calibration
-        The fitted map and the evidence for it.
-    classes : ndarray of shape (n_classes,)
-        The labels, in the order that `calibration` works in. Of two, the event is the last.
-    method : str
-        The method that was asked for.
-    random_state : int
-        The seed that was given.
-    file_metadata : object, optional
-        How the command line read the file of scores.
-    is_event_first : bool, default=False
-        Whether the event comes first in `Calibrator.classes_`.
-    is_event_unclear : bool, default=False
-        Whether the event was neither named nor plain from the labels.
-    columns : ndarray of shape (n_classes,), optional
-        The label of each column of input. By default they follow `classes`.
-
-    Examples
-    --------
-    >>> from oddsmith import Calibrator
-    >>> Calibrator("score", "platt", positive=0).fit([1, 1, 0] * 30, [0, 1, 1] * 30).record_.classes
-    array([1, 0])
-    """
-
-    calibration: Calibration
-    classes: Array
-    method: str
-    random_state: int
-    file_metadata: Any = None
-    is_event_first: bool = False
-    is_event_unclear: bool = False
-    columns: Array | None = None
-
-    def __post_init__(self) -> None:
-        require(isinstance(self.calibration, Calibration), "a calibration")
-        require(self.classes.ndim == 1 and len(self.classes) >= 2, "two classes or more")
-        require(self.calibration.map.fits(len(self.classes)), "a map for these classes")
-        for flag in self.is_event_first, self.is_event_unclear:
-            require(
-                flag is False or (flag is True and len(self.classes) == 2), "an event only of two classes"
-            )
-        if self.columns is not None:
-            require(self.columns.shape == self.classes.shape, "a column for each class")
-            require(set(self.columns.tolist()) == set(self.classes.tolist()), "columns named by the classes")
-
-    def reorder(self, by_class: Array) -> Array:
-        """Turn the last axis from the order of `classes` to the public one, or back.
-
-        Parameters
-        ----------
-        by_class : ndarray of shape (..., n_classes)
-            Anything with an entry for each class.
-
-        Returns
-        -------
-        ndarray
-            The same entries, reversed if `is_event_first`.
-
-        Examples
-        --------
-        >>> from oddsmith import Calibrator
-        >>> record = Calibrator("score", "platt", positive=0).fit([1, 1, 0] * 30, [0, 1, 1] * 30).record_
-        >>> record.reorder(record.classes)
-        array([0, 1])
-        """
-        return by_class[..., ::-1].copy() if self.is_event_first else by_class
-
-
-class Calibrator(EstimatorProtocol):
+class Calibrator(EstimatorProtocol, MetadataRoutingMixin):
     """Turn any model's scores into calibrated probabilities.
 
     Fit it on rows that the scoring model was not trained on, such as a held-out set or out-of-fold scores.
@@ -553,6 +478,29 @@ class Calibrator(EstimatorProtocol):
         """
         write(path, self.record_)
 
+    def to_onnx(self, path: PathLike) -> None:
+        """Write the calibration as an ONNX graph from `scores` to `probabilities` and `label`.
+
+        Of two classes the graph takes a vector of the event's scores, and of more a column for each class.
+        This needs the ``onnx`` extra.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. An older file is replaced atomically.
+
+        Examples
+        --------
+        >>> from oddsmith import Calibrator
+        >>> scores, y = [1] * 40 + [2] * 40, [0, 0, 0, 1] * 10 + [0, 1, 1, 1] * 10
+        >>> Calibrator("score", "platt").fit(scores, y).to_onnx("calibrator.onnx")  # doctest: +SKIP
+        """
+        record = self.record_
+        require_onnx()
+        from oddsmith.calibration.onnx_graph import write_calibrator  # it imports the extra
+
+        write_calibrator(path, record)
+
     @classmethod
     def from_record(cls, record: SavedCalibrator) -> Self:
         """Make a fitted calibrator from the contents of a file. `oddsmith.load` calls this.
@@ -581,80 +529,6 @@ class Calibrator(EstimatorProtocol):
         calibrator = cls(record.calibration.kind, record.method, record.random_state, positive)
         calibrator._record = record
         return calibrator
-
-    def get_metadata_routing(self) -> Any:
-        """Ask scikit-learn's metadata routing for whatever `fit` and `score` can use.
-
-        Returns
-        -------
-        sklearn.utils.metadata_routing.MetadataRequest
-            A request for `sample_weight`, `counts`, `groups` and `time`, unless it has been changed.
-
-        Examples
-        --------
-        >>> from oddsmith import Calibrator
-        >>> Calibrator("score").get_metadata_routing().score.requests
-        {'sample_weight': True}
-        """
-        from sklearn.utils.metadata_routing import MetadataRequest
-
-        if hasattr(self, "_metadata_request"):  # scikit-learn's `clone` keeps this attribute
-            return deepcopy(self._metadata_request)
-        request = MetadataRequest(owner=type(self).__name__)
-        for name in ("sample_weight", "counts", "groups", "time"):
-            request.fit.add_request(param=name, alias=True)
-        request.score.add_request(param="sample_weight", alias=True)
-        return request
-
-    def set_fit_request(self, **requests: bool | str | None) -> Self:
-        """Change what scikit-learn's metadata routing brings to `fit`.
-
-        Parameters
-        ----------
-        **requests : dict
-            For an argument of `fit`: True, False, None, or the name under which it is passed.
-
-        Returns
-        -------
-        Calibrator
-            This calibrator.
-
-        Examples
-        --------
-        >>> from oddsmith import Calibrator
-        >>> Calibrator("score").set_fit_request(groups=False).get_metadata_routing().fit.requests["groups"]
-        False
-        """
-        return self._set_requests("fit", requests)
-
-    def set_score_request(self, **requests: bool | str | None) -> Self:
-        """Change what scikit-learn's metadata routing brings to `score`.
-
-        Parameters
-        ----------
-        **requests : dict
-            For `sample_weight`: True, False, None, or the name under which it is passed.
-
-        Returns
-        -------
-        Calibrator
-            This calibrator.
-
-        Examples
-        --------
-        >>> from oddsmith import Calibrator
-        >>> Calibrator("score").set_score_request(sample_weight=False).get_metadata_routing().score.requests
-        {'sample_weight': False}
-        """
-        return self._set_requests("score", requests)
-
-    def _set_requests(self, method: str, requests: dict[str, bool | str | None]) -> Self:
-        routing = self.get_metadata_routing()
-        for name, alias in requests.items():
-            check_choice(f"an argument of {method}", name, getattr(routing, method).requests)
-            getattr(routing, method).add_request(param=name, alias=alias)
-        self._metadata_request: Any = routing
-        return self
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
@@ -696,7 +570,7 @@ class Calibrator(EstimatorProtocol):
 
     def _read(self, scores: ArrayLike) -> Floats:
         record = self.record_
-        columns = record.classes if record.columns is None else record.columns
+        columns = record.input_columns
         values = read_scores(order_columns(scores, record.classes, columns), record.calibration.kind)
         check_columns(values, columns)
         return replace_infinities(values) if record.calibration.kind == "log_odds" else values

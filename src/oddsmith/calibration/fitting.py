@@ -110,7 +110,7 @@ def _read_certainties(values: Floats, rows: RowMetadata, kind: str) -> tuple[Flo
     if p.ndim == 2:
         return to_scores(p, limits), limits, slice(None)
     # Only 0 and 1 are moved, so that the other rows give the same slope as they do in the metrics.
-    scores = to_scores(p, WIDEST_LIMITS)
+    scores = to_scores(p, WIDEST_LIMITS) if kind == "probability" else values.copy()
     scores[p == 0], scores[p == 1] = limits
     return scores, limits, select_line_rows(p, rows.labels)
 
@@ -151,8 +151,9 @@ def _fit_method(sample: ScoredRows, kind: str, method: str, monotone: bool) -> C
     if method == "venn_abers":
         from oddsmith.calibration.venn_abers import fit_venn_abers  # the one method that needs Numba
 
-        parts = [sample] if sample.n_classes == 2 else multiclass.split_one_vs_rest(sample)
-        curves, bounds = zip(*map(fit_venn_abers, parts), strict=True)
+        parts = [sample] if sample.n_classes == 2 else multiclass.split_keeping_ties(sample)
+        margin = multiclass.TIE_STEP / 2 if sample.n_classes > 2 and sample.are_log_odds else 0.0
+        curves, bounds = zip(*(fit_venn_abers(part, margin) for part in parts), strict=True)
         fitted = curves[0] if sample.n_classes == 2 else OneVsRest(curves, sample.are_log_odds)
         return Calibration(fitted, kind, method, bounds=bounds)
     fit = _fit_binary_map if sample.n_classes == 2 else _fit_multiclass_map
@@ -178,7 +179,7 @@ def _fit_multiclass_map(sample: ScoredRows, method: str, monotone: bool) -> Map:
         return multiclass.fit_matrix(sample, multiclass.fit_shared_temperature(sample))
     if method == "spline":
         return multiclass.fit_shared_spline(sample)
-    parts = tuple(_fit_binary_map(part, method, monotone) for part in multiclass.split_one_vs_rest(sample))
+    parts = tuple(_fit_binary_map(part, method, monotone) for part in multiclass.split_keeping_ties(sample))
     return OneVsRest(parts, sample.are_log_odds)
 
 

@@ -16,6 +16,7 @@ from oddsmith.core.rows import chunk_slices
 
 _MAX_PLAUSIBLE_GAP = 60  # between two logits of one row
 _MAX_MATRIX_STEPS = 200
+TIE_STEP = 2.0**-30  # in log odds
 
 
 def fit_shared_temperature(sample: ScoredRows) -> Affine:
@@ -110,6 +111,20 @@ def split_one_vs_rest(sample: ScoredRows) -> list[ScoredRows]:
     """A two-class sample for each class against the rest."""
     scores = one_vs_rest_log_odds(sample.scores) if sample.are_log_odds else sample.scores
     return [replace(sample, scores=column, labels=sample.labels == k) for k, column in enumerate(scores.T)]
+
+
+def split_keeping_ties(sample: ScoredRows) -> list[ScoredRows]:
+    """As `split_one_vs_rest`, with log odds rounded to multiples of `TIE_STEP`.
+
+    Rows that have the same probability for a class would otherwise differ by rounding errors.
+    """
+    parts = split_one_vs_rest(sample)
+    shift = 1.5 * 2**52 * TIE_STEP  # floats of this size are one step apart
+    return (
+        [replace(part, scores=part.scores + shift - shift) for part in parts]
+        if sample.are_log_odds
+        else parts
+    )
 
 
 def fit_shared_spline(sample: ScoredRows) -> OneVsRest:

@@ -12,8 +12,8 @@ from oddsmith.core.arrays import Floats, Integers
 from oddsmith.engine.jit.decorators import helper, kernel
 
 
-def fit_venn_abers(sample: ScoredRows) -> tuple[Curve, tuple[Floats, Floats]]:
-    """The map, and p₀ and p₁ at its knots."""
+def fit_venn_abers(sample: ScoredRows, margin: float = 0.0) -> tuple[Curve, tuple[Floats, Floats]]:
+    """The map, and p₀ and p₁ at its knots. A new score within `margin` of a row's score is tied with it."""
     scores, codes = np.unique(sample.scores, return_inverse=True)
     weight = np.bincount(codes, sample.weights).astype(np.float64)
     events = np.bincount(codes, sample.labels * sample.weights_or_ones()).astype(np.float64)
@@ -22,9 +22,10 @@ def fit_venn_abers(sample: ScoredRows) -> tuple[Curve, tuple[Floats, Floats]]:
     p0 = 1 - _compute_p1(weight[::-1], (weight - events)[::-1])[::-1]  # the mirror image
     # Both are step functions. Knots at a jump and at its neighbouring floats make a curve reproduce them.
     jumps = scores[(np.diff(p1) != 0) | (np.diff(p0) != 0)]
-    knots = np.unique([np.nextafter(jumps, -np.inf), jumps, np.nextafter(jumps, np.inf)])
-    low = p0[np.searchsorted(scores, knots, side="right")]
-    high = p1[np.searchsorted(scores, knots)]
+    starts, ends = jumps - margin, jumps + margin
+    knots = np.unique([np.nextafter(starts, -np.inf), starts, ends, np.nextafter(ends, np.inf)])
+    low = p0[np.searchsorted(scores - margin, knots, side="right")]
+    high = p1[np.searchsorted(scores + margin, knots)]
     return Curve.from_probabilities(knots, np.maximum.accumulate(high / (1 - low + high))), (low, high)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from oddsmith.calibration.calibrator import SavedCalibrator
+from oddsmith.calibration.saved import SavedCalibrator
 from oddsmith.cli.fingerprint import holds_training_rows
 from oddsmith.core.follow_up import ANY_CAUSE, name_outcome
 from oddsmith.data.files import later

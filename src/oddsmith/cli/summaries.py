@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from oddsmith.calibration.calibrator import SavedCalibrator
 from oddsmith.calibration.record import Calibration
+from oddsmith.calibration.saved import SavedCalibrator
 from oddsmith.cli import console
 from oddsmith.cli.saved import get_source, name_event
 from oddsmith.core.facts import Facts

@@ -183,9 +183,14 @@ def _find_sum_tolerances(p: Floats) -> Floats:
     n_classes = p.shape[1]
     for decimals in (2, 1) if n_classes > 2 else ():
         is_rounded = np.isclose(p, p.round(decimals)).all(axis=1)
-        reach = n_classes * 10.0**-decimals / 2 + ROUNDING_TOLERANCE
-        tolerances[is_rounded] = np.clip(reach, _SUM_TOLERANCE, _MAX_SUM_TOLERANCE)
+        tolerances[is_rounded] = find_sum_tolerance(n_classes, decimals)
     return tolerances
+
+
+def find_sum_tolerance(n_classes: int, decimals: int) -> float:
+    """How far a row of rounded probabilities may add up from 1."""
+    reach = n_classes * 10.0**-decimals / 2 + ROUNDING_TOLERANCE
+    return min(max(reach, _SUM_TOLERANCE), _MAX_SUM_TOLERANCE)
 
 
 def as_class_probabilities(p: ArrayLike, name: str = "p") -> Floats:

@@ -15,10 +15,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from oddsmith.calibration.calibrator import Calibrator, SavedCalibrator, warn_of_notes
+from oddsmith.calibration.calibrator import Calibrator, warn_of_notes
 from oddsmith.calibration.fitting import check_method, fit_calibration
 from oddsmith.calibration.reading import check_columns, read_scores
 from oddsmith.calibration.record import Calibration
+from oddsmith.calibration.saved import SavedCalibrator
 from oddsmith.core.arrays import Array, Floats
 from oddsmith.core.event import check_event, is_event_unclear, put_event_last
 from oddsmith.core.inputs import check_number, encode_labels

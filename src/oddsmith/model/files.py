@@ -1,6 +1,7 @@
 """Opening what was saved, without importing scikit-learn."""
 
-from oddsmith.calibration.calibrator import Calibrator, SavedCalibrator
+from oddsmith.calibration.calibrator import Calibrator
+from oddsmith.calibration.saved import SavedCalibrator
 from oddsmith.core import storage
 from oddsmith.core.storage import PathLike
 from oddsmith.engine.bins import dates, differences, ratios  # noqa: F401 (a record must be imported to be read)

@@ -7,10 +7,12 @@ from typing import Any
 from cyclopts import Group, Parameter
 
 import oddsmith
+from oddsmith.calibration.calibrator import Calibrator
+from oddsmith.calibration.saved import ONNX_INPUT
 from oddsmith.cli import arguments, console
 from oddsmith.cli.costs import NO_COSTS
 from oddsmith.cli.credit import NO_REASON_CODES, NO_SCALE, File, ReasonCodeOptions, ScaleOptions
-from oddsmith.cli.saved import list_files, read_labelled, read_model, refuse_survival
+from oddsmith.cli.saved import Saved, fix_horizon, list_files, read_file, read_labelled, refuse_survival
 from oddsmith.core.facts import Facts, format_facts, group_by_description
 from oddsmith.data.files.writing import check_outputs
 from oddsmith.errors import InputError, listed
@@ -64,8 +66,8 @@ def export(
 ) -> None:
     """Write a model in a form that runs without Python. The output's suffix chooses the form.
 
-    Any model can be written as ONNX. One from `fit --model additive` can also be written as a SQL query, an
-    HTML calculator or CSV tables.
+    Any model or calibrator can be written as ONNX. A model from `fit --model additive` can also be written as
+    a SQL query, an HTML calculator or CSV tables.
 
     ```
     oddsmith export risk.odds -o risk.onnx
@@ -83,7 +85,7 @@ def export(
     suffix = output.suffix.lower()
     if suffix in _ADDITIVE_SUFFIXES:
         refuse_survival(model, f"only an additive model can be written as {suffix}, so export it to .onnx")
-    saved = read_model(model, arguments.Roles(horizon=horizon, cause=cause))
+    saved = fix_horizon(read_file(model), arguments.Roles(horizon=horizon, cause=cause))
     _check_suffix(suffix, saved)
     for options, own_suffix in (sql, ".sql"), (scale, ".sql"), (codes, ".sql"), (calculator, ".html"):
         if (given := _collect_given(options)) and suffix != own_suffix:
@@ -92,13 +94,13 @@ def export(
     if suffix not in _ADDITIVE_SUFFIXES:
         _export_onnx(saved, output, json)
         return
+    assert isinstance(saved, Model) and saved.additive
     if suffix == ".sql":
         _write_sql(saved, output, sql, scale, codes)
     elif suffix == ".html":
         _write_calculator(saved, model, output, calculator)
     else:
         saved.terms_.to_csv(output)
-    assert saved.additive
     inputs = [saved.schema.names[position] for position in saved.additive.used_columns]
     facts: Facts = {"Inputs": listed(inputs, 40), "Saved": str(output)}
     console.print_result(
@@ -106,11 +108,12 @@ def export(
     )
 
 
-def _check_suffix(suffix: str, saved: Model) -> None:
+def _check_suffix(suffix: str, saved: Saved) -> None:
     """A model that is not additive has only one form, which it may be given under any other name."""
-    if saved.additive and suffix not in _SUFFIXES:
+    is_additive = isinstance(saved, Model) and saved.additive
+    if is_additive and suffix not in _SUFFIXES:
         raise InputError(f"the output's suffix chooses the form; end its name in one of {listed(_SUFFIXES)}")
-    if not saved.additive and suffix in _ADDITIVE_SUFFIXES:
+    if not is_additive and suffix in _ADDITIVE_SUFFIXES:
         raise InputError(
             f"only an additive model can be written as {suffix}; fit with --model additive, or export this "
             "one to a name that ends in .onnx"
@@ -140,16 +143,23 @@ def _write_calculator(saved: Model, path: Path, output: Path, options: Calculato
     saved.to_calculator(output, **given)
 
 
-def _export_onnx(saved: Model, output: Path, json: bool) -> None:
-    saved.to_onnx(output)
-    interface = Interface.from_model(saved)
-    inputs = {column.name: column.meaning for column in interface.inputs}
-    outputs = [interface.probabilities, interface.label]
-    facts: Facts = {
-        "Outcome": saved.horizon_risk.outcome if saved.horizon_risk else None,
+def _export_onnx(saved: Saved, output: Path, json: bool) -> None:
+    facts: Facts = {}
+    if isinstance(saved, Model):
+        saved.to_onnx(output)
+        interface = Interface.from_model(saved)
+        inputs = {column.name: column.meaning for column in interface.inputs}
+        outputs = [interface.probabilities, interface.label]
+        facts["Outcome"] = saved.horizon_risk.outcome if saved.horizon_risk else None
+    else:
+        Calibrator.from_record(saved).to_onnx(output)
+        inputs = {ONNX_INPUT: saved.input_meaning}
+        outputs = ["probabilities", "label"]
+    classes = saved.reorder(saved.classes)
+    facts |= {
         "Inputs": group_by_description(inputs),
-        "Outputs": f"{interface.probabilities!r} of {listed(saved.classes_)}, and {interface.label!r}",
+        "Outputs": f"{outputs[0]!r} of {listed(classes)}, and {outputs[1]!r}",
         "Saved": str(output),
     }
-    details = {"inputs": inputs, "outputs": outputs, "classes": saved.classes_, "output": output}
+    details = {"inputs": inputs, "outputs": outputs, "classes": classes, "output": output}
     console.print_result(json, details, format_facts(facts))

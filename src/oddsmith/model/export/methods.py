@@ -1,13 +1,12 @@
 """The methods that export a model."""
 
-from importlib.util import find_spec
-
 from numpy.typing import ArrayLike
 
 from oddsmith.core.arrays import Array
-from oddsmith.core.storage import PathLike, replacing
+from oddsmith.core.onnx import require_onnx
+from oddsmith.core.storage import PathLike
 from oddsmith.data.frame import TableLike
-from oddsmith.errors import MissingExtraError, warn
+from oddsmith.errors import warn
 from oddsmith.model.export.description import describe_model
 from oddsmith.model.export.onnx.interface import make_inputs
 from oddsmith.model.state import ModelMixin
@@ -33,13 +32,10 @@ class ExportMixin(ModelMixin):
         >>> model.to_onnx("risk.onnx")  # doctest: +SKIP
         """
         model = self._model
-        if find_spec("onnx") is None:
-            raise MissingExtraError("export to ONNX", "onnx")
-        from oddsmith.model.export.onnx.assembly import serialise  # it imports the extra
+        require_onnx()
+        from oddsmith.model.export.onnx.assembly import write_model  # it imports the extra
 
-        content = serialise(describe_model(model))
-        with replacing(path) as temporary:
-            temporary.write_bytes(content)
+        write_model(path, describe_model(model))
         if model.policy is not None:
             warn(
                 "the model's policy is not in the ONNX file; "

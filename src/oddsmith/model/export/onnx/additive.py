@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from oddsmith.calibration.onnx_maps import find_last_at_most
+from oddsmith.core.onnx.graph import Graph, Value
 from oddsmith.model.components.description import AdditiveDescription
 from oddsmith.model.components.steps import Axis, CategoryAxis
-from oddsmith.model.export.onnx.calibration import find_last_at_most
 from oddsmith.model.export.onnx.features import FeatureReader
-from oddsmith.model.export.onnx.graph import Graph, Value
 
 
 def add_additive_scores(graph: Graph, component: AdditiveDescription, reader: FeatureReader) -> Value:

@@ -7,6 +7,7 @@ from typing import assert_never
 
 import numpy as np
 
+from oddsmith.core.onnx.graph import DOUBLE, Graph, Value
 from oddsmith.model.components.description import (
     AdditiveDescription,
     BinnedDescription,
@@ -19,7 +20,6 @@ from oddsmith.model.components.description import (
 )
 from oddsmith.model.export.onnx.additive import add_additive_scores
 from oddsmith.model.export.onnx.features import FeatureReader
-from oddsmith.model.export.onnx.graph import DOUBLE, Graph, Value
 from oddsmith.model.export.onnx.incidence import add_horizon_log_odds
 from oddsmith.model.export.onnx.linear import add_linear_scores
 from oddsmith.model.export.onnx.networks import add_network_scores

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from oddsmith.core.onnx.graph import INT64, Graph, Value
 from oddsmith.engine.bins.dates import PARTS, DateFeatures
-from oddsmith.model.export.onnx.graph import INT64, Graph, Value
 
 
 def add_date_parts(graph: Graph, features: DateFeatures, times: Value) -> Value:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from oddsmith.core.arrays import Floats, Integers
+from oddsmith.core.onnx.graph import DOUBLE, ML_DOMAIN, Graph, Value
 from oddsmith.data.codes import find_codes, spell_codes
 from oddsmith.engine.bins.codes import UNSEEN
 from oddsmith.engine.bins.dates import DateFeatures
@@ -16,8 +17,8 @@ from oddsmith.engine.text.features import TextFeatures
 from oddsmith.model.components.description import EncodedFeatures, FeaturesDescription
 from oddsmith.model.export.description import ModelDescription
 from oddsmith.model.export.onnx import interface
+from oddsmith.model.export.onnx.categories import add_places
 from oddsmith.model.export.onnx.dates import add_date_parts
-from oddsmith.model.export.onnx.graph import DOUBLE, ML_DOMAIN, Graph, Value
 from oddsmith.model.export.onnx.text import add_text_features
 
 _PAIR_STRIDE = 2**32  # more than the categories of any column
@@ -115,14 +116,7 @@ class FeatureReader:
         column = self._columns[position]
         if column.special_values:
             return self._read_special_values(position)
-        numbers = interface.number_texts(column)
-        return self._graph.LabelEncoder(
-            Value(self._graph, column.name),
-            domain=ML_DOMAIN,
-            keys_strings=list(numbers),
-            values_int64s=list(numbers.values()),
-            default_int64=len(interface.list_names(column)),
-        )
+        return add_places(self._graph, column)
 
     def _read_special_values(self, position: int) -> Value:
         graph = self._graph

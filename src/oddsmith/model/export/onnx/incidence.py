@@ -5,8 +5,8 @@ from operator import add
 
 import numpy as np
 
+from oddsmith.core.onnx.graph import Graph, Value
 from oddsmith.model.components.description import HorizonRiskDescription
-from oddsmith.model.export.onnx.graph import Graph, Value
 
 _SMALL_HAZARD = 1e-5  # below this, 1 − exp(−h) loses digits, and two terms of its series lose fewer
 

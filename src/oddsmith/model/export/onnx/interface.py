@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.core.arrays import Array, Floats
+from oddsmith.core.onnx import make_unique
 from oddsmith.data.columns import Categories, Dates, Numbers
 from oddsmith.data.frame import TableLike, as_frame
 from oddsmith.data.schema import DATE, TEXT, Column
-from oddsmith.data.text.categories import MISSING_MARKERS
 from oddsmith.errors import InputError, listed, suppress_warnings
 from oddsmith.model.export.description import ModelDescription
 from oddsmith.model.state import ModelState
@@ -98,13 +98,6 @@ def make_inputs(model: ModelState, X: TableLike, offset: ArrayLike | None) -> di
     return {given.name: np.ascontiguousarray(array, given.dtype) for given, array in pairs}
 
 
-def make_unique(name: str, taken: set[str]) -> str:
-    """Add underscores until a name is free. A graph has one set of names, and the columns keep theirs."""
-    while name in taken:
-        name += "_"
-    return name
-
-
 def is_text(column: Column) -> bool:
     return column.is_categorical or bool(column.levels)
 
@@ -112,28 +105,6 @@ def is_text(column: Column) -> bool:
 def list_names(column: Column) -> tuple[str, ...]:
     """List the categories of a column, ordered or not."""
     return column.levels or column.categories
-
-
-def number_texts(column: Column) -> dict[str, int]:
-    """Give the place in `list_names` of each text that the graph knows, and −1 for a missing value.
-
-    The column itself is asked how it reads other spellings of its names, such as "7.0" for "7", and "N/A".
-    """
-    names = list_names(column)
-    numbers = dict.fromkeys(list_missing_texts(column), -1)
-    known = [*names, *MISSING_MARKERS]
-    spellings = sorted({text for name in known for text in _respell(name)}.difference(names, numbers))
-    with suppress_warnings():
-        places = column.read(Categories(np.arange(len(spellings)), spellings))
-    places = places["category"] if column.kind == TEXT else places
-    numbers |= {text: int(k) for text, k in zip(spellings, places, strict=True) if k < len(names)}
-    return numbers | {name: place for place, name in enumerate(names)}
-
-
-def _respell(name: str) -> tuple[str, ...]:
-    number = name.removesuffix(".0").lstrip("0") or "0"
-    cased = name.lower(), name.upper(), name.title(), name.capitalize()
-    return name, f"{name}.0", number, f"{number}.0", *cased
 
 
 def list_missing_texts(column: Column) -> list[str]:

@@ -1,7 +1,7 @@
 """The sum of linear terms, in ONNX."""
 
+from oddsmith.core.onnx.graph import DOUBLE, Graph, Value
 from oddsmith.model.components.description import LinearDescription
-from oddsmith.model.export.onnx.graph import DOUBLE, Graph, Value
 from oddsmith.model.export.onnx.terms import make_term_reader
 
 

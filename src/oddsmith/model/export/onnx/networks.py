@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from oddsmith.core.onnx.graph import DOUBLE, Graph, Value
 from oddsmith.model.components.description import NetworksDescription
-from oddsmith.model.export.onnx.graph import DOUBLE, Graph, Value
 from oddsmith.model.export.onnx.terms import make_term_reader
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from oddsmith.core.onnx.graph import DOUBLE, INT64, Graph, Value
 from oddsmith.model.components.description import FeaturesDescription, TermsDescription
 from oddsmith.model.export.onnx.features import find_unseen
-from oddsmith.model.export.onnx.graph import DOUBLE, INT64, Graph, Value
 
 
 def make_term_reader(

@@ -9,10 +9,10 @@ from functools import cache, reduce
 import numpy as np
 
 from oddsmith.core.arrays import Bools
+from oddsmith.core.onnx.graph import DOUBLE, ML_DOMAIN, RUNTIME_DOMAIN, Graph, Value
 from oddsmith.engine.text import characters
 from oddsmith.engine.text.features import TextFeatures
 from oddsmith.engine.text.tokens import NGRAM_LENGTHS
-from oddsmith.model.export.onnx.graph import DOUBLE, ML_DOMAIN, RUNTIME_DOMAIN, Graph, Value
 
 _END = np.iinfo(np.int64).max
 _SPACE = np.array([" "], object)

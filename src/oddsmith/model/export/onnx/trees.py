@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from oddsmith.core.arrays import Integers
+from oddsmith.core.onnx.graph import DOUBLE, INT64, ML_DOMAIN, Graph, Value
 from oddsmith.model.components.description import TreesDescription
 from oddsmith.model.export.onnx.features import find_unseen
-from oddsmith.model.export.onnx.graph import DOUBLE, INT64, ML_DOMAIN, Graph, Value
 
 # The operator's `nodes_modes`
 _AT_MOST = 0

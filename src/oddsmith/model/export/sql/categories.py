@@ -5,16 +5,15 @@ A cell is first looked up as it is. Only if that fails is it cleaned, and then p
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from oddsmith.core.spelling import clean_text, normalise_text
 from oddsmith.data.schema import Column
-from oddsmith.data.text.categories import MISSING_MARKERS, TextMatcher, normalise_value
+from oddsmith.data.text.categories import normalise_value
 from oddsmith.errors import warn
+from oddsmith.model.export.spellings import Spellings
 from oddsmith.model.export.sql.query import Query
 from oddsmith.model.export.sql.syntax import (
     DIGITS,
@@ -82,34 +81,23 @@ class _Spellings:
     def __init__(self, column: Column, results: Sequence[int]) -> None:
         self._column = column
         self._names = column.levels or column.categories
-        self._results = results
-        self.cased: dict[str, int] = {}  # cleaned text whose letter case matters
-        self.folded = dict.fromkeys(MISSING_MARKERS, results[-1])  # cleaned text in lower case
+        spellings = Spellings.from_column(column)
+        self._exact = {text: results[place] for text, place in spellings.exact.items()}
+        self.cased = {text: results[place] for text, place in spellings.cleaned.items()}
+        self.folded: dict[str, int] = {}  # cleaned text in lower case
         self.whole: dict[str, int] = {}  # whole numbers, as `_strip_zeros` leaves them
-        n_alike = Counter(map(normalise_value, self._names))
-        for name, result in zip(self._names, results, strict=False):
-            key = normalise_value(name)
-            needs_exact_match = n_alike[key] > 1 or normalise_text(name) in MISSING_MARKERS
-            if needs_exact_match or clean_text(name) != name:
-                self.cased[name] = result
-            if needs_exact_match:
-                continue
+        for key, place in spellings.normalised.items():
             if _WHOLE.fullmatch(key):
-                self.whole[key.lstrip("0")] = result
+                self.whole[key.lstrip("0")] = results[place]
             else:
                 with_comma = key.replace(".", ",")
                 for text in key, unicodedata.normalize("NFD", key), with_comma:
-                    self.folded |= {text: result} if normalise_value(text) == key else {}
+                    self.folded |= {text: results[place]} if normalise_value(text) == key else {}
 
     @cached_property
     def exact(self) -> dict[str, int]:
         """The names themselves, and how databases write the numbers, dates and booleans that they name."""
-        exact = dict(zip(self._names, self._results, strict=False))
-        matcher = TextMatcher(self._names)
-        for name in self.cased:  # of "7" and "07", the float 7.0 is the first
-            twin = name.removesuffix(".0") if name.endswith(".0") else f"{name}.0"
-            if matcher.get(twin) == name:
-                exact[twin] = exact[name]
+        exact = dict(self._exact)
         if set(self._names) <= {"True", "False"}:  # SQLite's booleans are numbers
             exact |= {str(int(name == "True")): exact[name] for name in self._names}
         for name in self._names:

@@ -1,32 +1,16 @@
-"""`Model.calibrate` and each calibration map, in ONNX.
-
-They work on (n_rows, 1) log odds, or on (n_rows, n_classes) logits.
-"""
+"""Each calibration map in ONNX, on (n_rows, 1) log odds or on (n_rows, n_classes) logits."""
 
 import numpy as np
 
 from oddsmith.calibration.maps import Affine, Beta, Curve, Map, Matrix, OneVsRest
 from oddsmith.core.arrays import Floats
+from oddsmith.core.onnx.graph import INT64, Graph, Value
 from oddsmith.errors import InputError
-from oddsmith.model.export.description import ModelDescription
-from oddsmith.model.export.onnx.graph import INT64, Graph, Value
 
-_ROUNDING = 1e-12  # in log odds
+_ROUNDING = 1e-12
 
 
-def add_probabilities(graph: Graph, model: ModelDescription, scores: Value) -> Value:
-    """Add the nodes from scores to (n_rows, n_classes) probabilities."""
-    log_odds = _log_sigmoid(graph, scores) if model.is_one_vs_rest else scores
-    if model.calibration is not None:
-        log_odds = _apply_map(graph, model.calibration, log_odds)
-    for update in model.updates:
-        log_odds = log_odds * float(update.slope) + update.intercepts[-model.n_outputs :].astype(float)
-    if model.n_outputs == 1:
-        log_odds = graph.Pad(log_odds, [0, 1, 0, 0])  # the negative class gets a logit of zero
-    return graph.Softmax(log_odds)
-
-
-def _apply_map(graph: Graph, calibration: Map, scores: Value) -> Value:
+def apply_map(graph: Graph, calibration: Map, scores: Value) -> Value:
     match calibration:
         case Affine(slope, intercept):
             return scores * float(slope) + float(intercept)
@@ -34,23 +18,23 @@ def _apply_map(graph: Graph, calibration: Map, scores: Value) -> Value:
             value = _interpolate(graph, scores, knots, values)
             return graph.Log(value / graph.Sub(1.0, value)) if are_probabilities else value
         case Beta(first, a, b, c):
-            z = _apply_map(graph, first, scores)
-            return _log_sigmoid(graph, z) * float(a) - _log_sigmoid(graph, -z) * float(b) + float(c)
+            z = apply_map(graph, first, scores)
+            return log_sigmoid(graph, z) * float(a) - log_sigmoid(graph, -z) * float(b) + float(c)
         case OneVsRest(maps, takes_logits):
             by_class = _to_log_odds_against_rest(graph, scores) if takes_logits else scores
             if len(maps) == 1:  # it serves every class
-                return _log_sigmoid(graph, _apply_map(graph, maps[0], by_class))
+                return log_sigmoid(graph, apply_map(graph, maps[0], by_class))
             columns = [graph.Gather(by_class, [k], axis=1) for k in range(len(maps))]
-            mapped = [_apply_map(graph, each, column) for each, column in zip(maps, columns, strict=True)]
-            return _log_sigmoid(graph, graph.Concat(*mapped, axis=1))
+            mapped = [apply_map(graph, each, column) for each, column in zip(maps, columns, strict=True)]
+            return log_sigmoid(graph, graph.Concat(*mapped, axis=1))
         case Matrix(first, matrix, intercept):
-            return graph.MatMul(graph.LogSoftmax(_apply_map(graph, first, scores)), matrix.T) + intercept
+            return graph.MatMul(graph.LogSoftmax(apply_map(graph, first, scores)), matrix.T) + intercept
     raise InputError(
         f"the calibration map {type(calibration).__name__} cannot be exported; choose another method"
     )
 
 
-def _log_sigmoid(graph: Graph, z: Value) -> Value:
+def log_sigmoid(graph: Graph, z: Value) -> Value:
     return graph.Min(z, 0.0) - graph.Log(graph.Exp(-graph.Abs(z)) + 1.0)
 
 
@@ -66,15 +50,16 @@ def _interpolate(graph: Graph, scores: Value, knots: Floats, values: Floats) -> 
 def _snap_to_jumps(graph: Graph, scores: Value, knots: Floats) -> Value:
     """Move a score that is within rounding of a jump onto it.
 
-    Venn-Abers has a value of its own exactly at each calibration score, as the middle one of three adjacent
+    Venn-Abers can have a value of its own exactly at a calibration score, as the middle one of three adjacent
     floats. A runtime that adds in another order must not miss it.
     """
     touches_next = np.nextafter(knots[:-1], np.inf) == knots[1:]
     jumps = knots[1:-1][touches_next[:-1] & touches_next[1:]]
     if not len(jumps):
         return scores
-    nearest = graph.Gather(jumps, find_last_at_most(graph, jumps, scores + _ROUNDING))
-    return graph.Where(graph.Abs(scores - nearest) <= _ROUNDING, nearest, scores)
+    rounding = _ROUNDING * min(1.0, float(np.abs(jumps).max()))  # a calibrator's scores may all be tiny
+    nearest = graph.Gather(jumps, find_last_at_most(graph, jumps, scores + rounding))
+    return graph.Where(graph.Abs(scores - nearest) <= rounding, nearest, scores)
 
 
 def find_last_at_most(graph: Graph, rising: Floats, scores: Value) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from oddsmith.model.export.onnx.interface import make_unique
+from oddsmith.core.onnx import make_unique
 
 ML_DOMAIN = "ai.onnx.ml"
 RUNTIME_DOMAIN = "com.microsoft"  # the operators of onnxruntime, which only free text needs
