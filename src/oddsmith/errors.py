@@ -3,11 +3,13 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 _PACKAGE_FOLDER = str(Path(__file__).parent)
+_HELD_WARNINGS: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
 
 
 class InputError(ValueError):
@@ -92,6 +94,9 @@ class OddsmithWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue an `OddsmithWarning` that points at the first caller outside Oddsmith."""
+    if (held := _HELD_WARNINGS.get()) is not None:
+        held.append(message)
+        return
     frame = sys._getframe()
     stacklevel = 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
@@ -103,6 +108,17 @@ def warn(message: str) -> None:
 def suppress_warnings() -> AbstractContextManager[object]:
     """Silence Oddsmith's warnings, around work that would only repeat one."""
     return warnings.catch_warnings(action="ignore", category=OddsmithWarning)
+
+
+@contextmanager
+def hold_warnings() -> Iterator[list[str]]:
+    """List the messages of this thread's warnings, and issue none. Other threads keep theirs."""
+    held: list[str] = []
+    token = _HELD_WARNINGS.set(held)
+    try:
+        yield held
+    finally:
+        _HELD_WARNINGS.reset(token)
 
 
 def listed(values: Iterable[object], max_shown: int = 8) -> str:

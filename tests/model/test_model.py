@@ -2,15 +2,11 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from oddsmith import CalibratedBoostingClassifier, GradientBoostingClassifier, Policy, load, open_saved
-from oddsmith.calibration.maps import Affine
-from oddsmith.calibration.record import Calibration
 from oddsmith.model.model import Model
 
 ESTIMATORS = {
@@ -79,16 +75,3 @@ if importlib.util.find_spec("onnx"):
 print({"sklearn", "matplotlib"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "set()"
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_fast_path_serves_no_calibration_bit_for_bit(three_classes, n_classes, dtype):
-    X, y = three_classes(400, 0)
-    X = X[:, :1].astype(dtype)  # one column, so that no difference of two is made
-    estimator = CalibratedBoostingClassifier(effort="fast", calibration="none")
-    model = estimator.fit(X, y if n_classes == 3 else y == "ant").model_
-    fast = [model._predict_few_rows(X[start : start + 4]) for start in range(0, 400, 4)]
-    assert_array_equal(np.vstack(fast), model.predict_proba(X))
-    assert_array_equal(fast[0], model.predict_proba(X[:4].tolist()))
-    assert replace(model, calibration=Calibration(Affine(0.9), "log_odds", "none"))._predict_few_rows is None

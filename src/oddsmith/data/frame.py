@@ -90,6 +90,18 @@ def as_frame(X: TableLike) -> Frame:
     return _from_array(X)
 
 
+def list_rows(X: TableLike, max_rows: int) -> tuple[list[Any], Sequence[Sequence[Any]]] | None:
+    """The names and rows of a short dataframe, or of a short list of dicts with equal keys. Else None."""
+    if type(X) is list and 0 < len(X) <= max_rows:
+        if all(type(row) is dict and row.keys() == X[0].keys() for row in X):
+            return list(X[0]), [[row[name] for name in X[0]] for row in X]
+    elif _is_instance(X, "pandas", "DataFrame") and 0 < len(X) <= max_rows:
+        return X.columns.tolist(), X.to_numpy(object).tolist()
+    elif _is_instance(X, "polars", "DataFrame") and 0 < len(X) <= max_rows:
+        return X.columns, X.rows()
+    return None
+
+
 def find_huge_columns(matrix: Matrix) -> Integers:
     """The columns of a `Frame.matrix` whose integers a float would round. Only a sparse one has any."""
     if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8:

@@ -47,7 +47,7 @@ class Schema:
         """The positions of the numbers and the dates."""
         return [position for position, column in enumerate(self.columns) if not column.is_categorical]
 
-    @property
+    @cached_property
     def text_positions(self) -> list[int]:
         return [position for position, column in enumerate(self.columns) if column.kind == TEXT]
 

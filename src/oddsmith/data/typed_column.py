@@ -82,6 +82,11 @@ class Column:
         return self.kind in (CATEGORY, TEXT)
 
     @property
+    def unseen_indices(self) -> list[int]:
+        """Of the indices of a new category and a missing one, those that no training row had."""
+        return [len(self.categories)] * (not self.has_rare) + [-1] * (not self.has_missing)
+
+    @property
     def is_parsed(self) -> bool:
         """Whether its text spells numbers or dates, and not the names of categories."""
         return not (self.is_categorical or self.levels or self.dropped)
@@ -111,14 +116,22 @@ class Column:
             return self._read_dates(raw.values)
         if self.kind == TEXT:
             return self._read_texts(raw)
-        positions = np.array([*map(self._matcher.locate, map(category_name, raw.values)), -1], np.int32)
+        positions = np.array([*map(self.locate, raw.values), -1], np.int32)
         return self._read_levels(raw, positions) if self.levels else positions.take(raw.indices)
+
+    def locate(self, value: object) -> int:
+        """One value's position among the categories or levels, as `TextMatcher.locate` gives it."""
+        return self._matcher.locate(category_name(value))
+
+    def fits_time_zone(self, zone: str) -> bool:
+        """Whether hours in this zone, which is "" for none, compare with those at fit."""
+        return (
+            self.time_zone is None or bool(self.time_zone) == bool(zone) or (self.time_zone or zone) == "UTC"
+        )
 
     def check_time_zone(self, dates: Dates) -> None:
         """Warn if only these dates have a zone, or only those at fit did. Their hours then do not compare."""
-        if self.time_zone is None or bool(self.time_zone) == bool(dates.time_zone):
-            return
-        if (self.time_zone or dates.time_zone) == "UTC" or np.isnat(dates.values).all():
+        if self.fits_time_zone(dates.time_zone) or np.isnat(dates.values).all():
             return
         if self.time_zone:
             warn(

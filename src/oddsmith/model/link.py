@@ -1,6 +1,8 @@
 """From log odds to probabilities, in compiled code because a single row must take microseconds."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,10 +14,15 @@ from oddsmith.errors import InputError
 
 def to_probabilities(log_odds: Floats, out: Floats | None = None) -> Floats:
     """Compute (n_rows, n_classes) probabilities from (n_rows,) log odds or (n_rows, n_classes) logits."""
-    scores = np.ascontiguousarray(np.atleast_2d(log_odds.T))
+    scores = np.ascontiguousarray(log_odds.T if log_odds.ndim > 1 else log_odds[None])
     probabilities = np.empty((len(log_odds), max(2, len(scores)))) if out is None else out
     _write_all_probabilities(probabilities, scores)
     return probabilities
+
+
+def bind_probabilities(probabilities: Floats, scores: Floats) -> Callable[[], None]:
+    """Make a call that turns (n_outputs, n_rows) log odds or logits into probabilities."""
+    return partial(_write_all_probabilities, probabilities, scores)
 
 
 def check_threshold(threshold: float, n_classes: int) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
-from oddsmith.calibration.logits import log_sigmoid
+from oddsmith.calibration.logits import WIDEST_LIMITS, log_sigmoid
 from oddsmith.calibration.maps import Affine
 from oddsmith.calibration.record import Calibration
 from oddsmith.core.arrays import Array, Floats
@@ -36,6 +36,7 @@ from oddsmith.model.intervals import RiskIntervals
 from oddsmith.model.link import to_probabilities
 from oddsmith.model.missing_codes import MissingCodes
 from oddsmith.model.population import Population
+from oddsmith.model.quick import QuickPath
 from oddsmith.model.row_sketch import RowSketch
 from oddsmith.model.units import UnitScreen
 from oddsmith.shift.update import Update
@@ -192,7 +193,9 @@ class ModelState:
         """Read a table by the schema. Any `offset` must be in the order of its rows."""
         if offset is not None:
             check_same_index(X=X, offset=offset)
-        return X if isinstance(X, Table) else self.schema.read(as_frame(X))
+        if isinstance(X, Table):
+            return X
+        return self._quick_path.read(X) or self.schema.read(as_frame(X))
 
     def read_offset(self, offset: ArrayLike | None, n_rows: int) -> Floats | None:
         """Check an offset, and give it as (n_outputs, n_rows)."""
@@ -280,10 +283,10 @@ class ModelState:
         self, X: TableLike, offset: ArrayLike | None, n_jobs: int | None, unseen: Counter[str] | None
     ) -> Floats:
         """Compute probabilities in the order of `classes`, calibrating each batch while it is cached."""
-        is_few_rows = type(X) is np.ndarray and X.ndim == 2 and 0 < len(X) <= FEW_ROWS
-        fast_path = self._predict_few_rows if is_few_rows and offset is None else None
-        if fast_path and (answer := fast_path(X)) is not None:
-            return answer
+        if offset is None and not self.needs_offset:
+            is_final = self._are_scores_final
+            if (result := self._quick_path.score_row(X, is_final)) is not None:
+                return result if is_final else to_probabilities(self.calibrate(_arrange_by_row(result)))
         table = self.read(X, offset)
         probabilities = np.empty((table.n_rows, len(self.classes)))
 
@@ -318,6 +321,30 @@ class ModelState:
         screen = self._unit_screen if table.n_rows > FEW_ROWS else self._few_rows_unit_screen
         screen.check(table, self.missing_codes)
 
+    def make_quick_path(self, components: Sequence[Component]) -> QuickPath:
+        return QuickPath(self.schema, components, self._few_rows_unit_screen, self.missing_codes)
+
+    def score_with_checks(
+        self,
+        general_path: ComponentSum,
+        quick_path: QuickPath,
+        table: Table,
+        n_jobs: int | None,
+        unseen: Counter[str] | None,
+        receive: Callable[[slice, Floats], None],
+    ) -> None:
+        """As `ComponentSum.score`, by whichever path serves. Warn of wrong units and of unseen values."""
+        quick_scores = quick_path.score_table(table)
+        if quick_scores is None or table.n_rows > FEW_ROWS:  # the quick path screens only single values
+            self.check_units(table)
+        if quick_scores is not None:
+            return receive(slice(None), quick_scores)
+        counts = general_path.score(table, self.schema, n_jobs, receive)
+        if unseen is None:
+            self.warn_of_unseen(counts)
+        else:
+            unseen.update(counts)
+
     def _score_batches(
         self,
         table: Table,
@@ -326,36 +353,27 @@ class ModelState:
         unseen: Counter[str] | None,
         receive: Callable[[slice, Floats], None],
     ) -> None:
-        """Hand each batch's rows and `scores` to `receive`. Warn of wrong units and of unseen values."""
+        """Hand each batch's rows and `scores` to `receive`, with the warnings that they need."""
         offsets = self.read_offset(offset, table.n_rows)
-        self.check_units(table)
 
         def add_offset(rows: slice, scores: Floats) -> None:
             receive(rows, _arrange_by_row(scores if offsets is None else scores + offsets[:, rows]))
 
-        counts = self.component_sum.score(table, self.schema, n_jobs, add_offset)
-        if unseen is None:
-            self.warn_of_unseen(counts)
-        else:
-            unseen.update(counts)
+        self.score_with_checks(self.component_sum, self._quick_path, table, n_jobs, unseen, add_offset)
 
     @cached_property
-    def _predict_few_rows(self) -> Callable[[Array], Floats | None] | None:
-        """The fast path, for a model of plain numbers whose scores are exactly its log odds."""
-        if self.updates or self.is_one_vs_rest or self.needs_offset or not self.schema.is_all_numbers:
-            return None
-        if self.calibration and (self.calibration.kind == "probability" or self.calibration.map != Affine()):
-            return None
-        unit_limits = self._few_rows_unit_screen.limits_by_column
-        if self.additive:
-            from oddsmith.model.components.step_lookup import FewRowsLookup  # it compiles on import
+    def _quick_path(self) -> QuickPath:
+        return self.make_quick_path(self.components)
 
-            limits = np.hstack([unit_limits, self.missing_codes.limits])
-            return FewRowsLookup(self.additive.packed, self.n_outputs, self.schema, limits).predict
-        from oddsmith.model.components.few_rows import make_few_rows_predictor  # it compiles on import
-
-        predictor = make_few_rows_predictor(self.components, unit_limits, self.missing_codes.limits)
-        return predictor.predict if predictor else None
+    @cached_property
+    def _are_scores_final(self) -> bool:
+        """Whether `calibrate` changes nothing."""
+        if self.updates or self.is_one_vs_rest:
+            return False
+        first = self.calibration
+        return not first or (
+            first.kind != "probability" and (first.map, first.limits) == (Affine(), WIDEST_LIMITS)
+        )
 
     @cached_property
     def _unit_screen(self) -> UnitScreen:

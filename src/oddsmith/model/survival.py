@@ -24,6 +24,7 @@ from oddsmith.model.components.horizon_risk import HorizonRisk
 from oddsmith.model.components.summation import ComponentSum
 from oddsmith.model.drift_reference import DriftReference
 from oddsmith.model.model import Model
+from oddsmith.model.quick import QuickPath
 from oddsmith.model.row_sketch import RowSketch
 from oddsmith.model.state import History
 from oddsmith.model.summary import ModelSummary
@@ -293,19 +294,14 @@ class SurvivalModel(SurvivalMethods):
             raise InputError("times must be a list of one or more times, with none below 0")
         self.check_horizon(horizons.max())
         table = self.any_event.read(X)
-        self.any_event.check_units(table)
         order = np.argsort(horizons)
-        hazards, scorer = self._scorers[self.hazards.count_periods(horizons.max()) - 1]
+        hazards, general_path, quick_path = self._scorers[self.hazards.count_periods(horizons.max()) - 1]
         states = np.empty((table.n_rows, 1 + len(self.causes), len(horizons)))
 
         def receive(rows: slice, scores: Floats) -> None:
             states[rows, :, order] = hazards.compute_states(scores.T, horizons[order])
 
-        counts = scorer.score(table, self.schema, n_jobs, receive)
-        if unseen is None:
-            self.any_event.warn_of_unseen(counts)
-        else:
-            unseen.update(counts)
+        self.any_event.score_with_checks(general_path, quick_path, table, n_jobs, unseen, receive)
         return states
 
     def _make_any_event(self) -> Model:
@@ -325,10 +321,13 @@ class SurvivalModel(SurvivalMethods):
         )
 
     @cached_property
-    def _scorers(self) -> list[tuple[Hazards, ComponentSum]]:
+    def _scorers(self) -> list[tuple[Hazards, ComponentSum, QuickPath]]:
         """For the first period, the first two and so on, since an early horizon needs no later scores."""
         kept = map(self.hazards.keep_periods, range(1, self.hazards.n_periods + 1))
-        return [(each, ComponentSum([each], self.any_event.missing_codes)) for each in kept]
+        model = self.any_event
+        return [
+            (each, ComponentSum([each], model.missing_codes), model.make_quick_path([each])) for each in kept
+        ]
 
 
 def _find_typical_risk(risk: HorizonRisk) -> Floats:

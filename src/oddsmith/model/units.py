@@ -5,6 +5,8 @@ few values of each column, and names as suspects those whose magnitudes are most
 the suspects get the full check. The limits are a little tighter than the check, so that they miss nothing.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,7 +18,7 @@ from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 from oddsmith.drift.units import UsualMagnitudes
 from oddsmith.engine.bins.numbers import any_layout
-from oddsmith.engine.jit.decorators import helper, kernel_for, readable
+from oddsmith.engine.jit.decorators import kernel, kernel_for, readable
 from oddsmith.engine.jit.intrinsics import peek
 from oddsmith.model.missing_codes import MissingCodes
 
@@ -95,19 +97,22 @@ class UnitScreen:
         return values
 
 
-@helper
-def may_need_warning(value: float, limits: Floats, column: int) -> bool:
-    """Whether one value may be in other units or be a code for missing, so that a quick path must give up.
+def bind_screen(values: Floats, unit_limits: Floats, code_limits: Floats) -> Callable[[], bool]:
+    """Make a call that tells whether any of a row's values may be in other units or be a code for missing."""
+    return partial(_may_need_warning, values, np.hstack([unit_limits, code_limits]).T.copy())
 
-    A column's line of `limits` starts with its `limits_by_column`, and then has its code limits.
-    """
-    start = column * limits.shape[1]
-    if 0 < abs(value) < peek(limits, start) or abs(value) > peek(limits, start + 1):
-        return True
-    rounded = np.float32(value)
-    low = np.float32(peek(limits, start + 2))
-    high = np.float32(peek(limits, start + 3))
-    return bool(rounded <= low or rounded >= high)
+
+@kernel
+def _may_need_warning(values: Floats, limits: Floats) -> bool:
+    n_columns = len(values)
+    is_far = False
+    for column in range(n_columns):  # without branches, so that it is vectorised
+        value = peek(values, column)
+        is_far |= (value != 0) & (abs(value) < peek(limits, column))
+        is_far |= abs(value) > peek(limits, n_columns + column)
+        is_far |= np.float32(value) <= np.float32(peek(limits, 2 * n_columns + column))
+        is_far |= np.float32(value) >= np.float32(peek(limits, 3 * n_columns + column))
+    return is_far
 
 
 _OTHER_TYPES = (readable(types.int64), any_layout(types.float64), types.int64[::1])

@@ -13,9 +13,7 @@ from oddsmith.engine.bins.codes import UNSEEN
 from oddsmith.engine.bins.numbers import NumberBins
 from oddsmith.engine.trees.arrays import Trees
 from oddsmith.model.components.base import ScoringBatch
-from oddsmith.model.components.few_rows import FewRowsPredictor
 from oddsmith.model.components.trees import TreeEnsemble
-from oddsmith.model.link import to_probabilities
 
 N_FEATURES = 6
 BINNING = Binning(  # a whole number is its own code, and NaN is 0
@@ -49,17 +47,6 @@ def test_routing_and_walking(width, n_outputs, n_rows, has_unseen):
     ensemble = make_ensemble(trees, n_outputs)
     expected = reference.score(plain_trees, codes, ensemble.left_fractions, n_outputs)
     assert_allclose(ensemble.score_codes(reference.pad_codes(codes), n_rows, has_unseen), expected, atol=1e-9)
-
-
-@pytest.mark.parametrize(("width", "n_outputs"), [(1, 1), (1, 3), (3, 3)])
-def test_the_fast_path_for_few_rows(width, n_outputs):
-    trees, plain_trees = reference.random_trees([3, 0, 5] * 100 + [400], N_FEATURES, width, n_outputs)
-    ensemble = make_ensemble(trees, n_outputs)
-    codes = random_codes(4)
-    scores = reference.score(plain_trees, codes, ensemble.left_fractions, n_outputs).T
-    predictor = FewRowsPredictor(ensemble, None, np.tile([0, np.inf, -np.inf, np.inf], (N_FEATURES, 1)))
-    expected = to_probabilities(scores[:, 0] if n_outputs == 1 else scores)
-    assert_allclose(predictor.predict(as_values(codes)), expected)
 
 
 def test_left_fractions_are_the_training_weight_that_goes_left():

@@ -46,8 +46,8 @@ def test_every_form_of_a_matrix_scores_alike(made_up, n_classes):
     for form in X.astype(float), np.asfortranarray(X), csr_array(X), X.tolist():
         np.testing.assert_array_equal(model.predict_proba(form), expected)
     for start in range(30):  # the quick path answers, even for special and missing values
-        rows = slice(start, start + 1 + start % 4)
-        np.testing.assert_array_equal(model._predict_few_rows(X[rows]), expected[rows])
+        rows = slice(start, start + 1)
+        np.testing.assert_array_equal(model._quick_path.score_row(X[rows], True), expected[rows])
 
 
 @pytest.mark.parametrize("n_rows", [1, 300])

@@ -183,7 +183,6 @@ def test_only_the_trees_columns_of_a_sparse_table_are_made_dense(binnings, n_cla
     dense = X.toarray()
     assert_allclose(scores, as_trees.scores(dense), atol=1e-4)
     assert_allclose(model.explain(X[:9]).values, as_trees.explain(dense[:9]).values, atol=1e-4)
-    assert model._predict_few_rows is not None
     assert_array_equal(model.predict_proba(dense[:2]), model.predict_proba(X[:2]))
     X.data[:40] = np.nan
     counts = [Counter(), Counter()]

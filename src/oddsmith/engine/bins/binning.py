@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,17 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.codes import UNSEEN
 from oddsmith.engine.bins.derived import DerivedFeatures, join_features
 from oddsmith.engine.bins.numbers import NO_LIMITS, NumberBins
+from oddsmith.engine.jit.decorators import helper
+
+
+@helper
+def pair_key(first: Any, second: Any) -> Any:
+    """One integer for a pair of int64 category indices. Each index, from -1 up, takes 32 bits."""
+    return ((first + 1) << 32) + (second + 1)
 
 
 def pair_keys(first: Integers, second: Integers) -> Int64s:
-    """One integer for each pair of category indices. Each index, from -1 up, takes 32 bits."""
-    return ((first.astype(np.int64) + 1) << 32) + (second + 1)
+    return pair_key(first.astype(np.int64), second)
 
 
 @stored("encoding")

@@ -1,18 +1,20 @@
 """The parts of dates that recur: hour, weekday, day of the month and season, all by the local clock."""
 
+import math
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
 from oddsmith.core.arrays import Floats
 from oddsmith.core.storage import require, stored
+from oddsmith.data.row import Row, Step
 from oddsmith.data.schema import DATE, Schema
 from oddsmith.data.table import Table
 from oddsmith.data.typed_column import NANOSECONDS_PER_DAY
@@ -93,10 +95,25 @@ class DateFeatures(DerivedFeatures):
         local_times = np.where(is_missing, 0, times + self._find_utc_offsets(times))
         values = np.empty((len(self.parts), table.n_rows))
         for out, part in zip(values, map(PARTS.__getitem__, self.parts), strict=True):
-            steps = np.floor(local_times / part.step) + self.count_steps_to_origin(part)
-            part.values.take(steps.astype(np.int64) % len(part.values), out=out)
+            part.values.take(self._find_places(part, local_times), out=out)
         values[:, is_missing] = np.nan
         return values
+
+    def bind_row(self, row: Row, out: Floats) -> Step:
+        parts = [PARTS[name] for name in self.parts]
+        clock_changes = self.clock_changes.tolist()
+        utc_offsets = self.utc_offsets.tolist()
+
+        def write() -> None:
+            time = row.ordinary.item(self.position)
+            if math.isnan(time):
+                out[:] = time
+                return
+            local_time = time + utc_offsets[bisect_right(clock_changes, time)]
+            for k, part in enumerate(parts):
+                out[k] = part.values[self._find_places(part, local_time)]
+
+        return write
 
     def name_features(self, schema: Schema) -> list[str]:
         column = schema.columns[self.position]
@@ -112,6 +129,11 @@ class DateFeatures(DerivedFeatures):
         distances = np.arange(1 - reach, reach + 1) * part.step
         # A step includes its start, whereas a value that equals a cut lies below it.
         return CutPoints(np.append(distances - _SECOND, distances[reach:]), step_starts)
+
+    def _find_places(self, part: DatePart, local_times: Any) -> Any:
+        """The place in the part's `values` of one time, or of each in an array."""
+        steps = np.floor(local_times / part.step) + self.count_steps_to_origin(part)
+        return np.int64(steps) % len(part.values)
 
     def _find_utc_offsets(self, times: Floats) -> Floats:
         if not len(self.clock_changes):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.core.arrays import Floats, Integers
+from oddsmith.data.row import Row, Step
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 
@@ -40,6 +41,10 @@ class DerivedFeatures(ABC):
     @abstractmethod
     def compute(self, table: Table) -> Floats:
         """Compute (n_features, n_rows) float64 values. NaN is missing."""
+
+    @abstractmethod
+    def bind_row(self, row: Row, out: Floats) -> Step:
+        """Make a step that writes a lone row's features, with the same bits as from `compute`."""
 
     def name_features(self, schema: Schema) -> list[str]:
         """Name each feature for a reader, or give no names if they are reported in another way."""

@@ -8,15 +8,19 @@ between dates, are features of the same form.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from oddsmith.core.arrays import Array, Floats, Int64s, Integers
 from oddsmith.core.storage import require, stored
+from oddsmith.data.row import Row, Step
 from oddsmith.data.schema import DATE, Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.derived import MAX_COPIED_ROWS, CutPoints, DerivedFeatures, read_columns
+from oddsmith.engine.jit.decorators import helper, kernel
 
 _MIN_CORRELATION = 0.3
 _MIN_STANDARD_ERRORS = 4.5  # so that a short, wide table's chance correlations are passed over
@@ -53,12 +57,14 @@ class DifferenceFeatures(DerivedFeatures):
         with np.errstate(invalid="ignore", over="ignore"):  # inf − inf is missing
             if table.n_rows <= MAX_COPIED_ROWS:
                 firsts, seconds = (read_columns(table, positions) for positions in self.pairs.T)
-                return firsts - seconds * self.factors[:, None]
+                return _subtract(firsts, seconds, self.factors[:, None])
             differences = np.empty((len(self.pairs), table.n_rows))
             for out, (first, second), factor in zip(differences, self.sources, self.factors, strict=True):
-                np.multiply(table.column(second), factor, out=out, dtype=np.float64)
-                np.subtract(table.column(first), out, out=out)
+                out[:] = _subtract(table.column(first), table.column(second), factor)
         return differences
+
+    def bind_row(self, row: Row, out: Floats) -> Step:
+        return partial(_write_differences, out, row.ordinary, np.array(self.pairs, order="C"), self.factors)
 
     def name_features(self, schema: Schema) -> list[str]:
         names = []
@@ -80,6 +86,18 @@ class DifferenceFeatures(DerivedFeatures):
         if position == first:
             return CutPoints(thresholds, table.column(second).astype(np.float64) * factor)
         return CutPoints(-thresholds / factor, table.column(first).astype(np.float64) / factor)
+
+
+@helper
+def _subtract(first: Any, second: Any, factor: Any) -> Any:
+    """For arrays, or in a kernel for numbers. The factor is a NumPy float64, and so is the result."""
+    return first - second * factor
+
+
+@kernel
+def _write_differences(out: Floats, values: Floats, pairs: Int64s, factors: Floats) -> None:
+    for k in range(len(out)):
+        out[k] = _subtract(values[pairs[k, 0]], values[pairs[k, 1]], factors[k])
 
 
 def choose_differences(sample: Table, positions: Sequence[int], max_pairs: int) -> DifferenceFeatures:

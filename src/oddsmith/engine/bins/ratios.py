@@ -1,14 +1,18 @@
 """Ratios and products of two numbers, and numbers relative to what is typical of their category."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from oddsmith.core.arrays import Floats, Int64s, Integers
 from oddsmith.core.storage import require, stored
+from oddsmith.data.row import Row, Step
 from oddsmith.data.schema import CATEGORY, Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.derived import CutPoints, DerivedFeatures, read_columns
+from oddsmith.engine.jit.decorators import helper, kernel
 
 
 @stored("product_features")
@@ -34,9 +38,13 @@ class ProductFeatures(DerivedFeatures):
         require(np.isin(self.pairs, schema.numeric_positions).all(), "products of numeric columns")
 
     def compute(self, table: Table) -> Floats:
-        first, second = (self._read(table, side) for side in range(2))
+        firsts, seconds = (read_columns(table, positions) for positions in self.pairs.T)
         with np.errstate(all="ignore"):  # 1 / 0 is infinite, and 0 / 0 is missing
-            return first / second if self.is_ratio else first * second
+            return _combine(firsts, seconds, self.centres[:, :1], self.centres[:, 1:], self.is_ratio)
+
+    def bind_row(self, row: Row, out: Floats) -> Step:
+        arrays = np.array(self.pairs, order="C"), np.array(self.centres, order="C")
+        return partial(_write_products, out, row.ordinary, *arrays, self.is_ratio)
 
     def find_cut_points(self, table: Table, feature: int, position: int, thresholds: Floats) -> CutPoints:
         side = self.pairs[feature].tolist().index(position)
@@ -59,9 +67,6 @@ class ProductFeatures(DerivedFeatures):
 
     def take(self, features: Integers) -> "ProductFeatures":
         return ProductFeatures(self.pairs[features], self.centres[features], self.is_ratio)
-
-    def _read(self, table: Table, side: int) -> Floats:
-        return read_columns(table, self.pairs[:, side]) - self.centres[:, side, None]
 
 
 @stored("relative_features")
@@ -92,11 +97,17 @@ class RelativeFeatures(DerivedFeatures):
 
     def compute(self, table: Table) -> Floats:
         numbers = read_columns(table, self.pairs[:, 0])
-        operation = np.divide if self.is_ratio else np.subtract
         with np.errstate(all="ignore"):
             for feature, values in enumerate(numbers):
-                operation(values, self._look_up(table, feature), out=values)
+                values[:] = _relate(values, self._look_up(table, feature), self.is_ratio)
         return numbers
+
+    def bind_row(self, row: Row, out: Floats) -> Step:
+        # A category's index starts at −1 for missing, so that entry goes first.
+        typical = np.concatenate([np.zeros(0), *(np.roll(values, 1) for values in self.typical)])
+        sizes = np.array([len(values) for values in self.typical], np.int64)
+        lines = np.column_stack([self.pairs, np.cumsum(sizes) - sizes + 1]).copy()
+        return partial(_write_relatives, out, row.ordinary, lines, typical, self.is_ratio)
 
     def find_cut_points(self, table: Table, feature: int, position: int, thresholds: Floats) -> CutPoints:
         typical = self._look_up(table, feature)
@@ -116,3 +127,31 @@ class RelativeFeatures(DerivedFeatures):
 
     def _look_up(self, table: Table, feature: int) -> Floats:
         return self.typical[feature].take(table.column(self.pairs[feature, 1]))
+
+
+# These two helpers take arrays, or in a kernel numbers.
+
+
+@helper
+def _combine(first: Any, second: Any, first_centre: Any, second_centre: Any, is_ratio: bool) -> Any:
+    left = first - first_centre
+    right = second - second_centre
+    return left / right if is_ratio else left * right
+
+
+@helper
+def _relate(number: Any, typical: Any, is_ratio: bool) -> Any:
+    return number / typical if is_ratio else number - typical
+
+
+@kernel
+def _write_products(out: Floats, values: Floats, pairs: Int64s, centres: Floats, is_ratio: bool) -> None:
+    for k in range(len(out)):
+        out[k] = _combine(values[pairs[k, 0]], values[pairs[k, 1]], centres[k, 0], centres[k, 1], is_ratio)
+
+
+@kernel
+def _write_relatives(out: Floats, values: Floats, lines: Int64s, typical: Floats, is_ratio: bool) -> None:
+    """A line has the positions of the number and the category, and the place of category 0 in `typical`."""
+    for k in range(len(out)):
+        out[k] = _relate(values[lines[k, 0]], typical[lines[k, 2] + int(values[lines[k, 1]])], is_ratio)

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.core.arrays import Array, Bools, Float32s, Floats, Int64s, UInt64s
 from oddsmith.core.storage import require, stored
+from oddsmith.data.row import Row, Step
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.binning import Binning
@@ -154,6 +155,22 @@ class TextFeatures(DerivedFeatures):
 
     def compute(self, table: Table) -> Floats:
         return self._scorer.compute(*read_texts(table, self.position), np.zeros(table.n_rows, np.int64))
+
+    def bind_row(self, row: Row, out: Floats) -> Step:
+        """A common text is stored in the model anyway, so its features are remembered."""
+        rare = len(row.schema.columns[self.position].categories)
+        by_category: dict[float, Floats] = {}
+
+        def write() -> None:
+            category = row.values.item(self.position)
+            if (features := by_category.get(category)) is None:
+                texts = row.texts[self.position]["text"]
+                features = self._scorer.compute(texts, np.array([category < 0]), np.zeros(1, np.int64))[:, 0]
+                if category != rare:
+                    by_category[category] = features
+            out[:] = features
+
+        return write
 
     def weigh_tokens(self, text: str) -> tuple[list[str], Floats]:
         """The tokens of a text that have terms, and the (n_tokens, n_scores) parts of the scores of each."""

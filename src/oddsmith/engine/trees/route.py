@@ -29,9 +29,14 @@ def make_leaf_buffer() -> Int32s:
 
 
 @helper
-def goes_right(splits: Int32s, split: int, code: int | Vector) -> bool | Vector:
+def is_outside(code: int | Vector, low: int | Vector, span: int | Vector) -> bool | Vector:
     """Whether a code, or each of a vector of them, is outside a split's range. One below it wraps around."""
-    return (code - np.uint8(get_field(splits, split, LOW))) & 255 > np.uint8(get_field(splits, split, SPAN))
+    return (code - low) & 255 > span
+
+
+@helper
+def goes_right(splits: Int32s, split: int, code: int | Vector) -> bool | Vector:
+    return is_outside(code, np.uint8(get_field(splits, split, LOW)), np.uint8(get_field(splits, split, SPAN)))
 
 
 @helper

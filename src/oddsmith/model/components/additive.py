@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +15,7 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.numbers import NO_LIMITS
 from oddsmith.model.components.base import Component, CutPoints, ScoringBatch, Stage
 from oddsmith.model.components.description import AdditiveDescription
+from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.components.steps import Axis, CategoryAxis, NumberAxis, Term
 
 if TYPE_CHECKING:
@@ -76,6 +77,12 @@ class AdditiveTerms(Component):
 
     def score(self, batch: ScoringBatch) -> Floats:
         return self._look_up(batch)[0]
+
+    def plan_row(self, row: RowPlan) -> Floats:
+        scores = np.zeros((len(self.base_score), 1))
+        reset = partial(scores.__setitem__, ..., self.base_score[:, None])
+        row.steps += [reset, self.packed.bind(row.values[None], scores)]
+        return scores
 
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:
         """The terms of greatest variance come first. With too many, the last stage has all the rest."""

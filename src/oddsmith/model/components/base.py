@@ -11,6 +11,7 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.derived import CutPoints
 from oddsmith.engine.bins.numbers import NO_LIMITS
 from oddsmith.model.components.description import ComponentDescription
+from oddsmith.model.components.row_plan import RowPlan
 
 __all__ = ["FEW_ROWS", "Component", "CutPoints", "ScoringBatch", "Stage"]
 
@@ -85,6 +86,13 @@ class Component(ABC):
     @abstractmethod
     def score(self, batch: ScoringBatch) -> Floats:
         """Compute (n_outputs, n_rows) scores, which include the base score."""
+
+    @abstractmethod
+    def plan_row(self, row: RowPlan) -> Floats:
+        """Add the steps that score a lone row, and give the (n_outputs, 1) array that they write.
+
+        The score must have the same bits as from `score`. The steps must give up at an unseen value.
+        """
 
     @abstractmethod
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:

@@ -156,9 +156,8 @@ class BinnedComponent(Component):
             if not second_column and position not in self.binning.special_values:
                 column = schema.columns[position]
                 categories = batch.table.column(position)
-                n_new = 0 if column.has_rare else np.count_nonzero(categories == len(column.categories))
-                n_missing = 0 if column.has_missing else np.count_nonzero(categories < 0)
-                counts[column.name] = int(n_new + n_missing)
+                by_index = [np.count_nonzero(categories == index) for index in column.unseen_indices]
+                counts[column.name] = int(sum(by_index))
         return +counts  # without the zeros
 
     def _describe_features(self) -> FeaturesDescription:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import chain
+from itertools import chain, product
 from operator import or_
 from typing import cast
 
@@ -19,6 +19,7 @@ from oddsmith.engine.trees import arrays
 from oddsmith.model.components.base import Component, CutPoints, ScoringBatch, Stage
 from oddsmith.model.components.binned import BinnedComponent
 from oddsmith.model.components.description import BinnedDescription, ComponentDescription, HazardsDescription
+from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.components.trees import TreeEnsemble
 from oddsmith.model.incidence import compute_states, locate_horizons
 
@@ -159,6 +160,36 @@ class Hazards(Component):
                     scores[cause, period] += part.score_codes(codes, n_rows, has_unseen)[0]
         batch.may_hold_codes |= with_period.may_hold_codes
         return scores.reshape(self.slopes.size, -1)
+
+    def plan_row(self, row: RowPlan) -> Floats:
+        """The row is binned once, and each part's steps are run once for each period."""
+        with_period = RowPlan(add_period_column(row.schema))
+        codes = [[with_period.bin(part.binning) for part in parts] for parts in self.by_cause]
+        binning_steps = with_period.take_steps()
+        turns = []
+        for cause, parts in enumerate(self.by_cause):
+            total = with_period.add_up([part.plan_row(with_period) for part in parts])
+            settings = [
+                (own[_get_period_feature(part) :], self._period_codes[id(part)].tolist())
+                for part, own in zip(parts, codes[cause], strict=True)
+            ]
+            turns.append((settings, with_period.take_steps(), total))
+        scores = np.zeros((self.slopes.size, 1))
+
+        def copy_row() -> None:
+            with_period.values[:-1] = row.values
+            with_period.texts = row.texts
+
+        def score_periods() -> None:
+            for place, ((settings, steps, total), period) in enumerate(product(turns, range(self.n_periods))):
+                for from_period, period_codes in settings:
+                    from_period[0] = period_codes[period]
+                for step in steps:
+                    step()
+                scores[place, 0] = total.item()
+
+        row.steps += [copy_row, *binning_steps, score_periods]
+        return scores
 
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:
         yield Stage("hazards", self.score(batch) - self.base_score[:, None])

@@ -14,6 +14,7 @@ from oddsmith.model.calibrated_effects import calibrate_effects
 from oddsmith.model.components.base import ScoringBatch
 from oddsmith.model.components.description import HorizonRiskDescription
 from oddsmith.model.components.hazards import MAX_LOG_RATIO, Hazards
+from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.incidence import locate_horizons
 
 _MIN_PROBABILITY = 1e-15  # a probability near 1 has no finer digits, and log odds must be finite
@@ -77,6 +78,12 @@ class HorizonRisk(Hazards):
 
     def score(self, batch: ScoringBatch) -> Floats:
         return self.compute_log_odds(super().score(batch).T).T
+
+    def plan_row(self, row: RowPlan) -> Floats:
+        scores = super().plan_row(row)
+        log_odds = np.zeros((1, 1))
+        row.steps.append(lambda: np.copyto(log_odds, self.compute_log_odds(scores.T)))
+        return log_odds
 
     def compute_shap_values(self, batch: ScoringBatch) -> Floats:
         """Carry the values of each period's log hazard through the curved map to the log odds."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from oddsmith.engine.jit.decorators import kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.model.components.base import ScoringBatch, Stage
 from oddsmith.model.components.description import LinearDescription
+from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.components.terms import TermsComponent
 
 _STEPS_PER_LOOKUP = 64  # trees route this many rows with one instruction
@@ -73,6 +74,15 @@ class LinearTerms(TermsComponent):
     def score_codes(self, codes: UInt8s, n_rows: int, has_unseen: bool) -> Floats:
         scores = np.repeat(self.base_score[:, None], n_rows, axis=1)
         add_terms(scores, self.features, self.tables, self.coefficients, codes, np.empty(n_rows))
+        return scores
+
+    def plan_row(self, row: RowPlan) -> Floats:
+        scores = np.zeros((len(self.base_score), 1))
+        arrays = self.features, self.tables, self.coefficients, row.bin(self.binning)[:, None], np.zeros(1)
+        row.steps += [
+            partial(scores.__setitem__, ..., self.base_score[:, None]),
+            partial(add_terms, scores, *arrays),
+        ]
         return scores
 
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:

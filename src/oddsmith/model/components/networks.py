@@ -6,15 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith.core.arrays import Array, Floats, Int64s, Integers, UInt8s
+from oddsmith.core.arrays import Array, Float32s, Floats, Int64s, Integers, UInt8s
 from oddsmith.core.storage import require, stored
 from oddsmith.data.schema import Schema
 from oddsmith.engine.bins.codes import UNSEEN
+from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.random import hash_keys
 from oddsmith.engine.neural.layers import GATE_SLOPE, Shape, sum_scores, widen
 from oddsmith.engine.neural.matrices import COLUMN_MULTIPLE
+from oddsmith.engine.neural.one_row import bind_networks
 from oddsmith.model.components.base import ScoringBatch, Stage
 from oddsmith.model.components.description import NetworksDescription
+from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.components.summation import slice_rows
 from oddsmith.model.components.terms import TermsComponent
 
@@ -52,6 +55,12 @@ class Networks(TermsComponent):
 
     def score_codes(self, codes: UInt8s, n_rows: int, has_unseen: bool) -> Floats:
         return self.base_score[:, None] + self._score(self.features, codes, n_rows)
+
+    def plan_row(self, row: RowPlan) -> Floats:
+        scores = np.zeros((len(self.base_score), 1))
+        arrays = self._single_weights, self.features, self.tables, row.bin(self.binning)
+        row.steps.append(bind_networks(scores, self.base_score, self.factor, self._shape, *arrays))
+        return scores
 
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:
         yield Stage("neural networks", self.score(batch) - self.base_score[:, None])
@@ -99,6 +108,13 @@ class Networks(TermsComponent):
     @cached_property
     def _wide_weights(self) -> Floats:
         return widen(self.weights)
+
+    @cached_property
+    def _single_weights(self) -> Float32s:
+        """A lone row spends its time on fetching the weights, so it takes them in fewer bytes."""
+        weights = aligned(self.weights.shape, np.float32)
+        weights[:] = self.weights
+        return weights
 
     @cached_property
     def _orders(self) -> list[tuple[Integers, Integers]]:

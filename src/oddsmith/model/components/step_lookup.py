@@ -1,6 +1,7 @@
 """Scoring an additive model in compiled code, which reads all of its tables from three flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,20 +9,15 @@ from numba import types
 
 from oddsmith.core.arrays import Array, Floats, Int64s, Integers
 from oddsmith.data.codes import spell_codes
-from oddsmith.data.frame import FLOAT_DTYPES
-from oddsmith.data.schema import Schema
 from oddsmith.engine.bins.numbers import any_layout
 from oddsmith.engine.jit.decorators import helper, inline, kernel_for, readable
 from oddsmith.engine.jit.intrinsics import count_ones, peek, poke
 from oddsmith.engine.jit.memory import round_up
 from oddsmith.engine.jit.simd import bits, load, load_column
 from oddsmith.model.components.steps import CategoryAxis, Term
-from oddsmith.model.link import write_probabilities
-from oddsmith.model.units import may_need_warning
 
 _GROUP = 16  # cuts, or rows, in one comparison
 _BLOCK = 128  # rows that go through all the terms together, so that they stay in the cache
-_N_LIMITS = 4  # of each column, in `may_need_warning`
 
 
 class _PackedAxis(NamedTuple):
@@ -79,31 +75,11 @@ class PackedTerms(NamedTuple):
         `code_limits` are those of the matrix's first columns.
         """
         scores = np.repeat(self.numbers[:n_outputs, None], len(X), axis=1)
-        has_unseen = _add_terms(X, scores, np.zeros(_BLOCK, np.int64), *self)
-        return scores, has_unseen, _reaches_limits(X, code_limits)
+        return scores, self.bind(X, scores)(), _reaches_limits(X, code_limits)
 
-
-class FewRowsLookup:
-    """Turns a few rows of floats into probabilities in one compiled call.
-
-    `limits` is as for `may_need_warning`. Special values need none, so they are listed after the limits.
-    """
-
-    def __init__(self, packed: PackedTerms, n_outputs: int, schema: Schema, limits: Floats) -> None:
-        spellings = [spell_codes(column.special_values).ravel() for column in schema.columns]
-        special_values = np.full((len(limits), max(map(len, spellings))), np.nan)
-        for line, codes in zip(special_values, spellings, strict=True):
-            line[: len(codes)] = codes
-        self._n_columns = len(limits)
-        self._n_classes = max(2, n_outputs)
-        self._arrays = (np.hstack([limits, special_values]), *packed)
-
-    def predict(self, X: Array) -> Floats | None:
-        """Give the probabilities of a matrix's rows, or None if they need the general path."""
-        if X.shape[1] != self._n_columns or X.dtype not in FLOAT_DTYPES or not X.flags.aligned:
-            return None
-        probabilities = np.empty((len(X), self._n_classes))
-        return probabilities if _predict(X, probabilities, *self._arrays) else None
+    def bind(self, X: Array, scores: Floats) -> Callable[[], bool]:
+        """Make a call that adds the terms to the scores, and tells whether any value is unseen."""
+        return partial(_add_terms, X, scores, np.zeros(_BLOCK, np.int64), *self)
 
 
 @helper
@@ -138,14 +114,6 @@ def _add_steps(
         signs |= step
         poke(cells, k, peek(cells, k) * axis.n_steps + max(step, ~step))
     return signs
-
-
-@helper
-def _is_special(value: float, limits: Floats, column: int) -> bool:
-    is_special = False
-    for k in range(_N_LIMITS, limits.shape[1]):
-        is_special |= value == limits[column, k]
-    return is_special
 
 
 def _list_signatures(*others: types.Type) -> list[tuple[types.Type, ...]]:
@@ -199,33 +167,3 @@ def _reaches_limits(X: Array, limits: Floats) -> bool:
                     value = np.float32(X[row, column])
                     is_reached |= bool(value <= low or value >= high)
     return is_reached
-
-
-@kernel_for(*_list_signatures(types.float64[:, ::1], readable(types.float64, 2), *_PACKED), allocates=True)
-def _predict(
-    X: Array, probabilities: Floats, limits: Floats, axes: Int64s, numbers: Floats, steps: Int64s
-) -> bool:
-    """Write the probabilities. Return False, leaving them unfinished, at a value that may need a warning."""
-    n_outputs = 1 if probabilities.shape[1] == 2 else probabilities.shape[1]
-    scores = np.empty((n_outputs, 1))
-    for row in range(len(X)):
-        for column in range(X.shape[1]):
-            value = np.float64(X[row, column])
-            if may_need_warning(value, limits, column) and not _is_special(value, limits, column):
-                return False
-        for output in range(n_outputs):
-            poke(scores, output, peek(numbers, output))
-        cell = 0
-        for line in range(len(axes)):
-            axis = _read_axis(axes, line)
-            step = _find_step(X, row, axis, numbers, steps)
-            if step < 0:
-                return False
-            cell = cell * axis.n_steps + step
-            if axis.first_value >= 0:
-                start = axis.first_value + cell * n_outputs
-                for output in range(n_outputs):
-                    poke(scores, output, peek(scores, output) + peek(numbers, start + output))
-                cell = 0
-        write_probabilities(probabilities, row, scores, 0)
-    return True

@@ -18,6 +18,7 @@ from oddsmith.engine.bins.codes import MISSING, UNSEEN
 from oddsmith.engine.bins.edges import sample_rows_evenly
 from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.trees import arrays
+from oddsmith.engine.trees.one_row import TreesInLanes, bind_trees
 from oddsmith.engine.trees.rebin import Cuts, drop_unused_edges
 from oddsmith.engine.trees.route import add_trees, make_leaf_buffer
 from oddsmith.engine.trees.shap import TreeShap
@@ -26,6 +27,7 @@ from oddsmith.errors import InputError, listed
 from oddsmith.model.components.base import FEW_ROWS, ScoringBatch, Stage
 from oddsmith.model.components.binned import N_CODES, BinnedComponent
 from oddsmith.model.components.description import Conditions, TreeGroup, TreesDescription
+from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.components.summation import ComponentSum
 
 MAX_SAMPLE_ROWS = 4096  # the training rows on which splits are measured
@@ -113,6 +115,13 @@ class TreeEnsemble(BinnedComponent):
                 self._walk_rows(scores, codes, rows)
         return scores[:, :n_rows]
 
+    def plan_row(self, row: RowPlan) -> Floats:
+        scores = np.zeros((len(self.base_score), 1))
+        row.steps.append(
+            bind_trees(scores, self.base_score, self.trees, self._in_lanes, row.bin(self.binning))
+        )
+        return scores
+
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:
         """A stage holds whole rounds, in each of which every output gets a tree."""
         n_trees = len(self.trees)
@@ -172,6 +181,10 @@ class TreeEnsemble(BinnedComponent):
     @cached_property
     def _max_splits(self) -> int:
         return int(self.trees.table[:, arrays.N_SPLITS].max(initial=0))
+
+    @cached_property
+    def _in_lanes(self) -> TreesInLanes | None:
+        return TreesInLanes.from_trees(self.trees, len(self.base_score))
 
     @cached_property
     def _used_pairs(self) -> list[tuple[int, ...]]:

@@ -1,0 +1,112 @@
+"""The quick path, for services that answer one request at a time.
+
+The general path makes hundreds of calls to NumPy, however few the rows. Here a row goes through a few calls
+that were bound to their arrays beforehand, and gets the very same score. The quick path never warns or
+raises. It gives up at anything that might need either, and leaves the rows to the general path.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith.core.arrays import Floats
+from oddsmith.data.few_rows import MAX_ROWS, FewRowsReader
+from oddsmith.data.frame import FLOAT_DTYPES, TableLike
+from oddsmith.data.schema import Schema
+from oddsmith.data.table import Table
+from oddsmith.model.components.base import Component
+from oddsmith.model.components.row_plan import RowPlan
+from oddsmith.model.link import bind_probabilities
+from oddsmith.model.missing_codes import MissingCodes
+from oddsmith.model.units import UnitScreen, bind_screen
+
+
+class QuickPath:
+    """Scores a few rows. Each method gives None if it gives up. Any number of threads may use it at once."""
+
+    def __init__(
+        self, schema: Schema, components: Sequence[Component], units: UnitScreen, codes: MissingCodes
+    ) -> None:
+        self._schema = schema
+        self._arguments = schema, components, units, codes
+        self._row_shape = (1, len(schema.columns)) if schema.is_all_numbers else None
+        self._idle: list[_Scorer] = []  # `pop` and `append` are atomic, so no fork can leave a lock held
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A copy starts afresh, since copied steps would no longer share their arrays."""
+        return QuickPath, self._arguments
+
+    def read(self, X: TableLike) -> Table | None:
+        """Read a few rows with names, as the schema would."""
+        return self._reader.read_table(X) if self._schema.named else None
+
+    def score_row(self, X: TableLike, as_probabilities: bool) -> Floats | None:
+        """For a dict or a one-row array, give (n_outputs, 1) scores or (1, n_classes) probabilities."""
+        if type(X) is np.ndarray:
+            if X.shape != self._row_shape or X.dtype not in FLOAT_DTYPES:
+                return None
+            scorer = self._take_scorer()
+            scorer.matrix[...] = X
+        elif self._schema.named and (cells := self._reader.read_row(X)):
+            scorer = self._take_scorer()
+            scorer.memory[:], scorer.row.texts = cells
+        else:
+            return None
+        result = scorer.run(as_probabilities)
+        self._idle.append(scorer)
+        return result
+
+    def score_table(self, table: Table) -> Floats | None:
+        """Give (n_outputs, n_rows) scores."""
+        if not 0 < table.n_rows <= MAX_ROWS or table.sparse:
+            return None
+        matrix = table.matrix
+        if matrix is None:
+            matrix = np.array(list(map(table.column, range(table.n_columns))), np.float64).T
+        scorer = self._take_scorer()
+        by_row = []
+        for row, values in enumerate(matrix):
+            scorer.row.values[:] = values
+            scorer.row.texts = {k: table.cells(k)[row : row + 1] for k in self._schema.text_positions}
+            if (scores := scorer.run(False)) is None:
+                break
+            by_row.append(scores)
+        self._idle.append(scorer)
+        return np.concatenate(by_row, axis=1) if len(by_row) == table.n_rows else None
+
+    def _take_scorer(self) -> "_Scorer":
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _Scorer(*self._arguments)
+
+    @cached_property
+    def _reader(self) -> FewRowsReader:
+        return FewRowsReader(self._schema)
+
+
+class _Scorer:
+    """A row and the steps that score it, for one thread at a time."""
+
+    def __init__(
+        self, schema: Schema, components: Sequence[Component], units: UnitScreen, codes: MissingCodes
+    ) -> None:
+        self.row = RowPlan(schema)
+        self.matrix = self.row.values[None]
+        self.memory = self.row.values.data.cast("B")
+        code_limits = np.full((len(schema.columns), 2), np.nan)
+        code_limits[schema.numeric_positions] = codes.limits
+        self.row.steps.append(bind_screen(self.row.ordinary, units.limits_by_column, code_limits))
+        self._scores = self.row.add_up([each.plan_row(self.row) for each in components])
+        self._probabilities = np.zeros((1, max(2, len(self._scores))))
+        self._write_probabilities = bind_probabilities(self._probabilities, self._scores)
+
+    def run(self, as_probabilities: bool) -> Floats | None:
+        for step in self.row.steps:
+            if step():
+                return None
+        if not as_probabilities:
+            return self._scores.copy()
+        self._write_probabilities()
+        return self._probabilities.copy()
