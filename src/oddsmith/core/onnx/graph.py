@@ -1,6 +1,7 @@
 """Writing an ONNX graph as one writes NumPy: `graph.Exp(-x) + 1.0` adds three nodes and a constant."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, partialmethod
 from itertools import count
@@ -110,6 +111,18 @@ class Graph:
         stacked = self.Loop(n_iterations, True, body=self._make_loop_body(function, n_outputs))
         return self.Reshape(stacked, [-1, n_outputs])
 
+    def choose(self, condition: Value, function: Callable[[], Value], otherwise: Value) -> Value:
+        """Choose between two vectors of integers. The nodes of `function` run only if `condition` holds."""
+
+        def make_branch(compute: Callable[[], Value]) -> GraphProto:
+            with self._collecting_apart():
+                result = declare(self.Identity(compute()).name, np.int64, [None])
+                return self.finish(self._name_value("branch").name, [], [result])
+
+        return self.If(
+            condition, then_branch=make_branch(function), else_branch=make_branch(lambda: otherwise)
+        )
+
     def finish(
         self, name: str, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
     ) -> GraphProto:
@@ -118,17 +131,22 @@ class Graph:
 
     def _make_loop_body(self, function: Callable[[Value], Value], n_outputs: int) -> GraphProto:
         """Collect the nodes that `function` adds in a graph whose input is the iteration's number."""
-        outer = (self._nodes, self._constants)
-        self._nodes = []
-        self._constants = []
         number = self._name_value("batch")
         keep_going = self._name_value("keep_going")
         inputs = [declare(number.name, np.int64, []), declare(keep_going.name, bool, [])]
-        result = declare(function(number).name, float, [None, n_outputs])
-        outputs = [declare(self.Identity(keep_going).name, bool, []), result]
-        body = self.finish(self._name_value("body").name, inputs, outputs)
+        with self._collecting_apart():
+            result = declare(function(number).name, float, [None, n_outputs])
+            outputs = [declare(self.Identity(keep_going).name, bool, []), result]
+            return self.finish(self._name_value("body").name, inputs, outputs)
+
+    @contextmanager
+    def _collecting_apart(self) -> Iterator[None]:
+        """Keep the nodes and constants that are added meanwhile for an inner graph."""
+        outer = (self._nodes, self._constants)
+        self._nodes = []
+        self._constants = []
+        yield
         self._nodes, self._constants = outer
-        return body
 
     def _name_value(self, hint: str) -> Value:
         return Value(self, make_unique(f"{hint}_{next(self._counter)}", self._reserved_names))

@@ -42,14 +42,18 @@ def add_places(graph: Graph, column: Column) -> Value:
         default_int64=new,
     )
     other_rows = graph.Compress(graph.Range(0, graph.count_rows(texts), 1), graph.Equal(places, new))
-    others = _put_in_quotes(graph, graph.Gather(texts, other_rows))
-    match_keys = _match_texts if column.kind == TEXT else _match_values
-    found = _look_up(graph, others, spellings.normalised, match_keys, new)
-    # No cell can be cleaned to a name that has extra spaces.
-    if cleaned := {name: k for name, k in spellings.cleaned.items() if clean_text(f'"{name}"') == name}:
-        found_cleaned = _look_up(graph, others, cleaned, _match_cleaned, new)
-        found = graph.Where(graph.Equal(found_cleaned, new), found, found_cleaned)
-    return graph.ScatterElements(places, other_rows, found)
+
+    def match_others() -> Value:
+        others = _put_in_quotes(graph, graph.Gather(texts, other_rows))
+        match_keys = _match_texts if column.kind == TEXT else _match_values
+        found = _look_up(graph, others, spellings.normalised, match_keys, new)
+        # No cell can be cleaned to a name that has extra spaces.
+        if cleaned := {name: k for name, k in spellings.cleaned.items() if clean_text(f'"{name}"') == name}:
+            found_cleaned = _look_up(graph, others, cleaned, _match_cleaned, new)
+            found = graph.Where(graph.Equal(found_cleaned, new), found, found_cleaned)
+        return graph.ScatterElements(places, other_rows, found)
+
+    return graph.choose(graph.count_rows(other_rows) >= 1, match_others, places)
 
 
 def _put_in_quotes(graph: Graph, texts: Value) -> Value:
@@ -80,8 +84,7 @@ def _look_up(
     def find_first(groups: list[list[str]]) -> Value:
         """The group that each text is in, or the number of groups."""
         always = graph.Expand(True, graph.Shape(texts))
-        shape = graph.make_vector(len(groups) + 1, graph.count_rows(texts))
-        by_group = graph.Reshape(graph.Concat(*map(is_among, groups), always, axis=0), shape, allowzero=1)
+        by_group = graph.Reshape(graph.Concat(*map(is_among, groups), always, axis=0), [len(groups) + 1, -1])
         return graph.ArgMax(graph.Cast(by_group, to=INT64), axis=0, keepdims=0)
 
     row = find_first([keys[start : start + width] for start in range(0, len(keys), width)])
