@@ -10,6 +10,7 @@ Commands reach the estimators through the lazy names of `oddsmith`, so that a mi
 reported before the slow import of scikit-learn, and `predict` never imports it.
 """
 
+import errno
 import os
 import sys
 from collections.abc import Sequence
@@ -50,14 +51,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _make_app(words)(words, exit_on_error=False, print_error=False)
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
-        return _EXIT_PIPE_CLOSED
     except (InputError, MissingExtraError, CycloptsError, OSError) as error:
+        if _is_pipe_closed(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail
+            return _EXIT_PIPE_CLOSED
         console.print_problem("error", str(error))
     except MemoryError:
         console.print_problem("error", "out of memory; use fewer rows or columns")
     return _EXIT_USER_ERROR
+
+
+def _is_pipe_closed(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.filename is None:
+        return error.errno in (errno.EINVAL, errno.EPIPE)  # Windows reports it as either
+    return isinstance(error, BrokenPipeError)
 
 
 def _make_app(words: list[str]) -> App:

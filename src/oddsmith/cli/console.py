@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any
 
 from oddsmith.core.results import to_plain
@@ -90,7 +91,9 @@ def run_command(arguments: Sequence[str]) -> Iterator[None]:
     current_arguments[:] = arguments
     printed_warnings.clear()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Windows would write to a file or a pipe in a code page that lacks signs such as ≤.
+        encoding = "utf-8" if sys.platform == "win32" else None
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     with warnings.catch_warnings(action="always", category=OddsmithWarning):
         warnings.showwarning = _print_warning
         yield
@@ -117,7 +120,9 @@ def print_problem(level: str, message: str) -> None:
 
 
 def format_command(arguments: Sequence[object]) -> str:
-    return shlex.join(["oddsmith", *map(str, arguments)])
+    # Windows takes forward slashes too. Backslashes would be put in quotes that cmd.exe does not know.
+    words = [word.as_posix() if isinstance(word, PurePath) else str(word) for word in arguments]
+    return shlex.join(["oddsmith", *words])
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oddsmith.core.storage import replacing
+from oddsmith.core.outputs import replacing
 from oddsmith.errors import InputError, listed
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from oddsmith.cli import arguments, console
 from oddsmith.cli.credit import read_grades
 from oddsmith.cli.plots import Plots, check_report_name, parse_plots, save_plots
 from oddsmith.cli.scoring import join_kept, make_probability_columns
+from oddsmith.core.outputs import write_text
 from oddsmith.core.results import ResultTable
-from oddsmith.core.storage import replacing
 from oddsmith.data.files.labelled import LabelledFile
 from oddsmith.data.files.roles import ColumnRoles
 from oddsmith.data.files.table_file import TableFile
@@ -168,8 +168,7 @@ def write_report(result: Any, rows: LabelledFile, path: Path | None, **options: 
     # The report also gets the warnings printed so far, because its reader has not seen the terminal.
     report = replace(result, warnings=tuple(dict.fromkeys([*console.printed_warnings, *result.warnings])))
     if path.suffix.lower() == ".json":
-        with replacing(path) as temporary:
-            temporary.write_text(json.dumps(report.to_dict(**options), indent=2), encoding="utf-8")
+        write_text(path, json.dumps(report.to_dict(**options), indent=2))
     else:
         report.to_html(path, **options)
 

@@ -9,11 +9,8 @@ Only dataclasses marked `@stored` are ever rebuilt. Each checks itself in `__pos
 import io
 import json
 import math
-import os
-import uuid
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,9 +19,9 @@ import numpy as np
 
 from oddsmith.core.arrays import Array
 from oddsmith.core.migrations import FORMAT, Node, migrate
+from oddsmith.core.outputs import PathLike, replacing
 from oddsmith.errors import InputError, ModelFileError
 
-PathLike = str | os.PathLike[str]
 Storable = Any  # a stored record, an array, a number, text or None; or a tuple, list or dict of those
 RecordClass = TypeVar("RecordClass", bound=type)
 
@@ -32,6 +29,7 @@ RecordClass = TypeVar("RecordClass", bound=type)
 MAX_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "oddsmith.json"
 _NPY_VERSION = (1, 0)
+_UNIX = 3  # as a zip entry names the system that made it
 
 _CLASS_BY_NAME: dict[str, type] = {}
 _NAME_BY_CLASS: dict[type, str] = {}
@@ -61,32 +59,15 @@ def require(condition: object, what: str) -> None:
         raise ModelFileError(f"expected {what}")
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path that takes the place of `path` only once the block has finished."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir() or target.is_dir():
-        raise InputError(f"cannot write {str(path)!r}; name a file in a folder that exists")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        temporary.touch()
-        if target.exists():
-            temporary.chmod(target.stat().st_mode)  # a private file stays private
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
 def write(path: PathLike, record: Storable) -> None:
     """Save a stored record. Equal records give equal files, byte for byte."""
     arrays: dict[str, bytes] = {}
     manifest = json.dumps({"format": FORMAT, "content": _encode(record, arrays, [])})
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, data in {_MANIFEST: manifest.encode(), **arrays}.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+            entry = zipfile.ZipInfo(name)
+            entry.create_system = _UNIX  # or Windows would write other bytes
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
 def read(path: PathLike) -> Storable:

@@ -12,7 +12,7 @@ from onnx import ModelProto, ValueInfoProto, checker, helper
 
 from oddsmith.core.arrays import Array
 from oddsmith.core.onnx.graph import INT64, Graph, Value, declare
-from oddsmith.core.storage import PathLike, replacing
+from oddsmith.core.outputs import PathLike, replacing
 from oddsmith.errors import InputError, listed
 
 _IR_VERSION = 10  # the first with these operator sets

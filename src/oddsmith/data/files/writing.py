@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from oddsmith.core.storage import replacing
+from oddsmith.core.outputs import check_not_in_use, check_writable, replacing
 from oddsmith.data.files.text import as_text
 from oddsmith.errors import InputError
 
@@ -29,10 +29,12 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
         raise InputError("two outputs have the same path; give each its own")
     sources = [Path("/dev/stdin") if str(path) == "-" else path for path in inputs]
     for path in paths:
-        if str(path) == "-" or not path.resolve().parent.is_dir() or (path.exists() and not path.is_file()):
+        if str(path) == "-" or (path.exists() and not path.is_file()):
             raise InputError(f"cannot write {str(path)!r}; name a file in a folder that exists")
         if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
             raise InputError(f"{str(path)!r} is an input, which is never overwritten; choose another name")
+        check_writable(path)
+        check_not_in_use(path)
 
 
 def write_rows(batches: Iterable[pl.DataFrame], path: Path | None, as_json: bool = False) -> None:
@@ -48,8 +50,12 @@ def write_rows(batches: Iterable[pl.DataFrame], path: Path | None, as_json: bool
     with replacing(path) as scratch:
         if suffix == ".parquet":
             _write_parquet(batches, scratch)
+        elif name.endswith(".gz"):
+            # Some programs unpack to the name in the header. A date there would make equal tables differ.
+            with scratch.open("wb") as file, gzip.GzipFile(path.stem, "wb", fileobj=file, mtime=0) as packed:
+                _write_text(batches, packed, suffix)
         else:
-            with gzip.open(scratch, "wb") if name.endswith(".gz") else scratch.open("wb") as file:
+            with scratch.open("wb") as file:
                 _write_text(batches, file, suffix)
 
 

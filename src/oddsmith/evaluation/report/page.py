@@ -13,9 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from oddsmith.core.outputs import PathLike, write_text
 from oddsmith.core.plotting import RC_PARAMS
 from oddsmith.core.results import Estimate
-from oddsmith.core.storage import PathLike, replacing
 from oddsmith.evaluation import formatting
 from oddsmith.evaluation.report import reliability
 
@@ -36,8 +36,7 @@ def write_page(template: str, path: PathLike | None, **variables: Any) -> str:
 
     page = _make_environment().get_template(template).render(variables, svg=embed)
     if path is not None:
-        with replacing(path) as temporary:
-            temporary.write_text(page, encoding="utf-8")
+        write_text(path, page)
     return page
 
 

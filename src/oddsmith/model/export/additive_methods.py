@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from oddsmith.calibration.maps import Affine
 from oddsmith.calibration.record import Calibration
 from oddsmith.core.inputs import check_number
-from oddsmith.core.storage import PathLike, replacing
+from oddsmith.core.outputs import PathLike, write_text
 from oddsmith.credit.reason_codes import ReasonCodes
 from oddsmith.errors import InputError
 from oddsmith.model.components.additive import AdditiveTerms
@@ -157,8 +157,5 @@ def _as_list(names: str | Sequence[str]) -> list[str]:
 
 def _write(text: str, path: PathLike | None) -> str:
     if path is not None:
-        with replacing(path) as temporary:
-            temporary.write_bytes(
-                text.encode(errors="replace")
-            )  # as bytes, so that line breaks in names stay
+        write_text(path, text)
     return text
