@@ -1,6 +1,7 @@
 from math import log
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -112,3 +113,8 @@ def test_mistakes_are_named(call, message):
 def test_class_codes_follow_the_threshold_or_the_likeliest_class():
     assert odds.to_class_codes(np.array([[0.8, 0.2], [0.9, 0.1]]), 0.2).tolist() == [1, 0]
     assert odds.to_class_codes(np.array([[0.3, 0.3, 0.4]])).tolist() == [2]
+
+
+def test_softmax_takes_a_data_frame():
+    logits = pd.DataFrame({"a": [0.0, 2.0], "b": [1.0, -1.0]})
+    np.testing.assert_allclose(odds.softmax(logits), softmax(logits.to_numpy(), axis=1))

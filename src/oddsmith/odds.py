@@ -235,12 +235,12 @@ def classify(p: ArrayLike, threshold: ArrayLike = 0.5) -> ScalarOrArray:
     return as_probabilities(p) >= as_probabilities(threshold, "threshold") * (1 - TIE_TOLERANCE)
 
 
-def softmax(scores: Floats) -> Floats:
+def softmax(scores: ArrayLike) -> Floats:
     """Convert logits to class probabilities: exp(score) / Σ exp(score) in each row.
 
     Parameters
     ----------
-    scores : ndarray of shape (n_rows, n_classes)
+    scores : array-like of shape (n_rows, n_classes)
         Logits. Any but a row's highest may be −inf.
 
     Returns
@@ -255,6 +255,7 @@ def softmax(scores: Floats) -> Floats:
     >>> odds.softmax(np.log([[1, 1, 2]]))
     array([[0.25, 0.25, 0.5 ]])
     """
+    scores = np.asarray(scores)
     exponentials = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
 

@@ -1,3 +1,6 @@
+import sys
+from types import ModuleType
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +10,8 @@ from hypothesis.extra import numpy as arrays
 
 from oddsmith import InputError, OddsmithWarning
 from oddsmith.core import inputs
+from oddsmith.data.frame import as_frame
+from oddsmith.data.table import is_sparse
 
 
 @given(arrays.arrays(arrays.integer_dtypes() | arrays.unsigned_integer_dtypes() | arrays.boolean_dtypes(), 4))
@@ -142,3 +147,20 @@ def test_times_to_an_event_are_not_classes():
     y = np.array([(True, 3.0), (False, 8.0)], dtype=[("status", bool), ("days", float)])
     with pytest.raises(InputError, match=r"'status', 'days'.*time-to-event"):
         inputs.encode_labels(y)
+
+
+@pytest.mark.parametrize("dtype", [object, str, bytes, np.int8, np.uint64])
+def test_factorize_agrees_with_unique_on_many_values(dtype):
+    vector = np.random.default_rng(0).integers(-128, 128, 300).astype(dtype)
+    for found, expected in zip(
+        inputs.factorize(vector, "y"), np.unique(vector, return_inverse=True), strict=True
+    ):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_a_library_that_another_thread_is_importing_has_no_objects(monkeypatch):
+    for name in "pandas", "scipy.sparse":
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+    inputs.check_same_index(y=[0, 1], p=[0.2, 0.9])
+    assert not is_sparse(np.eye(2))
+    assert as_frame({"age": [40, 50]}).n_rows == 2

@@ -6,10 +6,11 @@ messages. Rows are numbered from 0 in messages, as in Python. Nothing here write
 
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Collection
-from itertools import combinations
+from itertools import combinations, count
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +27,6 @@ IF_FOLLOW_UP = (
 ROUNDING_TOLERANCE = 1e-4  # a probability this far outside [0, 1] is read as a rounding error
 _SUM_TOLERANCE = 0.021  # class probabilities that were rounded to two decimals still pass
 _MAX_SUM_TOLERANCE = 0.45  # however many classes were rounded, and however coarsely
-_MAX_COUNTED_RANGE = 128  # integers that span less than this are counted, which is faster than sorting
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
@@ -64,16 +64,24 @@ def check_fraction(name: str, value: object) -> None:
     check_number(name, value, 0, 1, above=True, below=True)
 
 
+def is_instance(value: object, library: str, class_name: str) -> bool:
+    """`isinstance` that imports nothing: no object can come from a library that is not loaded.
+
+    A library that another thread is still importing may not have the class yet.
+    """
+    return isinstance(value, getattr(sys.modules.get(library), class_name, ()))
+
+
 def check_same_index(**arguments: object) -> None:
     """Refuse pandas objects whose indexes hold the same labels in different orders.
 
     Rows are paired by position, while pandas pairs them by label, so either could be meant. Call it with the
     user's own objects, under their names. Anything else, such as None or an array, is passed over.
     """
-    pandas = sys.modules.get("pandas")  # if it was never imported, no argument is one of its objects
-    kinds = (pandas.Series, pandas.DataFrame) if pandas else ()
     indexes: dict[str, Any] = {
-        name: each.index for name, each in arguments.items() if isinstance(each, kinds)
+        name: cast(Any, each).index
+        for name, each in arguments.items()
+        if is_instance(each, "pandas", "Series") or is_instance(each, "pandas", "DataFrame")
     }
     for (name, index), (other_name, other) in combinations(indexes.items(), 2):
         if len(index) != len(other) or index.nlevels != other.nlevels or index.equals(other):
@@ -232,16 +240,15 @@ def factorize(values: ArrayLike, name: str, n_rows: int | None = None) -> tuple[
     vector = as_vector(values, name, n_rows)
     if vector.dtype.kind in "biu" and len(vector):
         minimum = vector.min()
-        if int(vector.max()) - int(minimum) < _MAX_COUNTED_RANGE:
+        if int(vector.max()) - int(minimum) < len(vector):  # then counting is faster than sorting
             offsets = np.subtract(vector, minimum, dtype=np.intp, casting="unsafe")
             present = np.bincount(offsets) > 0
             distinct = np.flatnonzero(present).astype(vector.dtype) + minimum
             return distinct, offsets if present.all() else (np.cumsum(present) - 1)[offsets]
-    if vector.dtype.kind == "O":
-        seen: dict[object, int] = {}  # hashing first is many times faster than sorting all the objects
-        codes = np.array([seen.setdefault(value, len(seen)) for value in vector], dtype=np.intp)
-        to_sort = np.fromiter(seen, dtype=object, count=len(seen))
-        missing = np.array([is_missing(value) for value in seen], dtype=bool)[codes]
+    is_hashed = vector.dtype.kind in "OUS"  # hashing first is many times faster than sorting every value
+    if is_hashed:
+        to_sort, codes = find_distinct(vector)
+        missing = np.fromiter(map(is_missing, to_sort), bool)[codes]
     else:
         to_sort = vector
         missing = vector != vector
@@ -254,7 +261,15 @@ def factorize(values: ArrayLike, name: str, n_rows: int | None = None) -> tuple[
         distinct, positions = np.unique(to_sort, return_inverse=True)
     except TypeError:
         raise InputError(f"{name} mixes text and numbers ({listed(to_sort)}); use one type") from None
-    return distinct, positions[codes] if vector.dtype.kind == "O" else positions
+    return distinct, positions[codes] if is_hashed else positions
+
+
+def find_distinct(vector: Array) -> tuple[Array, Integers]:
+    """The distinct objects or texts in order of appearance, and each row's position among them."""
+    values = vector.tolist()
+    positions: dict[object, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(positions.__getitem__, values), np.intp, len(values))
+    return np.fromiter(positions, vector.dtype, len(positions)), codes
 
 
 def factorize_labels(y: ArrayLike, n_rows: int | None = None) -> tuple[Array, Integers]:

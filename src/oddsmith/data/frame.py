@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.core.arrays import Array, Integers
-from oddsmith.core.inputs import check_same_index, fill_masked, is_missing
+from oddsmith.core.inputs import check_same_index, fill_masked, is_instance, is_missing
 from oddsmith.data.columns import (
     MAX_EXACT_INTEGER,
     Categories,
@@ -71,13 +71,13 @@ def as_frame(X: TableLike) -> Frame:
         return X
     if is_sparse(X):
         return _from_sparse(X)
-    if _is_instance(X, "pandas", "DataFrame"):
+    if is_instance(X, "pandas", "DataFrame"):
         return _make_named(X, lambda position, name: from_pandas(X[X.columns[position]], name))
-    if _is_instance(X, "polars", "DataFrame"):
+    if is_instance(X, "polars", "DataFrame"):
         return _make_named(X, lambda position, name: from_polars(X.to_series(position), name))
-    if _is_instance(X, "dask.dataframe", "DataFrame"):
+    if is_instance(X, "dask.dataframe", "DataFrame"):
         return as_frame(X.compute())
-    if _is_instance(X, "polars", "LazyFrame"):
+    if is_instance(X, "polars", "LazyFrame"):
         return as_frame(X.collect())
     if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "dtype"):  # with a dtype, it is one column
         return _from_arrow(X)
@@ -107,11 +107,6 @@ def find_huge_columns(matrix: Matrix) -> Integers:
     if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8:
         return np.empty(0, np.intp)
     return np.unique(matrix.indices[np.abs(matrix.data.astype(np.float64)) >= MAX_EXACT_INTEGER])
-
-
-def _is_instance(X: TableLike, library: str, class_name: str) -> bool:
-    """`isinstance` that imports nothing: no object can come from a library that is not loaded."""
-    return library in sys.modules and isinstance(X, getattr(sys.modules[library], class_name))
 
 
 def _make_named(X: TableLike, read: Callable[[int, str], RawColumn]) -> Frame:
@@ -149,7 +144,7 @@ def _from_arrow(X: TableLike) -> Frame:
         frame = as_frame(polars.DataFrame(X))
     except polars.exceptions.PolarsError as error:
         raise InputError(f"X must be a table whose columns each have a name of their own ({error})") from None
-    if not _is_instance(X, "pyarrow", "Table"):
+    if not is_instance(X, "pyarrow", "Table"):
         return frame
     return frame.with_levels(find_levels(X))
 
@@ -188,7 +183,7 @@ def _from_lists(columns: Mapping[Any, Any], n_rows: int) -> Frame:
 
     def read(position: int) -> RawColumn:
         values = lists[position]
-        if _is_instance(values, "pandas", "Series"):
+        if is_instance(values, "pandas", "Series"):
             return from_pandas(values, names[position])
         if not (isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind != "U"):
             values = np.fromiter(values, object, n_rows)  # keep each value's own type

@@ -1,6 +1,5 @@
 """Rows that a schema has read. Compiled code imports this file, so it imports little itself."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.core.arrays import Array, RowIndex
+from oddsmith.core.inputs import is_instance
 
 Matrix = Any  # a two-dimensional NumPy array or a SciPy sparse array
 
@@ -66,4 +66,4 @@ class Table:
 
 
 def is_sparse(X: object) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+    return is_instance(X, "scipy.sparse", "sparray") or is_instance(X, "scipy.sparse", "spmatrix")
