@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from sklearn.linear_model import LogisticRegression
 
 from oddsmith import InputError, OddsmithWarning, odds, shift
 from oddsmith.core import storage
+from oddsmith.core.rows import RowMetadata
+from oddsmith.shift.recalibration import fit_line
 
 pytestmark = pytest.mark.filterwarnings("error::oddsmith.OddsmithWarning")
 
@@ -232,3 +235,15 @@ def test_two_scores_cannot_tell_label_shift_from_a_new_case_mix():
         found = shift.estimate_prevalence([0.01] * 8000 + [0.1] * 2000, 0.019, reference=reference)
     assert found.contradicted is False and found.value > 0.2
     assert found.mean_probability == pytest.approx(0.028) and "0.028" in repr(found)
+
+
+@pytest.mark.parametrize("scale", [1, 30])  # the wider log odds are too extreme to pool
+def test_a_refit_on_many_rows_is_that_of_a_logistic_regression(scale):
+    rng = np.random.default_rng(0)
+    log_odds = rng.normal(size=30_000)
+    y = (0.7 * log_odds - 0.5 > rng.logistic(size=30_000)) * 1
+    rows = RowMetadata(y, groups=np.arange(30_000) // 3)
+    update = fit_line(scale * log_odds, rows, "auto")
+    exact = LogisticRegression(C=np.inf, tol=1e-8).fit(log_odds[:, None], y)
+    assert scale * update.slope == pytest.approx(exact.coef_[0, 0], abs=2e-4)
+    assert update.intercepts[1] == pytest.approx(exact.intercept_[0], abs=2e-4)

@@ -23,9 +23,10 @@ from oddsmith.core.inputs import check_choice, check_same_index
 from oddsmith.core.newton import minimise
 from oddsmith.core.outcomes import check_probabilities, warn_if_weights_are_counts
 from oddsmith.core.pooling import pool_into_bins
-from oddsmith.core.rows import RowMetadata
+from oddsmith.core.rows import RowMetadata, chunk_slices
 from oddsmith.core.splits import take_groups
 from oddsmith.errors import warn
+from oddsmith.odds import to_probability
 from oddsmith.shift.update import Update, UpdateMethod
 
 RefitMethod = Literal["auto", "intercept", "slope"]
@@ -35,6 +36,7 @@ _ALPHA = 0.05  # the significance level of the closed test
 _INTERCEPT_PRIOR_SD = 3.0
 _SLOPE_PRIOR_SD = 1.0
 _ROUNDING = 1e-9
+_MAX_POOLED_LOG_ODDS = 20  # beyond this, a probability near 1 has too few digits to stand for them
 
 
 def recalibrate(
@@ -164,7 +166,10 @@ def fit_update(
 
 def fit_line(log_odds: Floats, rows: RowMetadata, method: RefitMethod) -> Update:
     """Fit an update to log odds that are all meant as they stand, such as those of a fitted model."""
-    return _fit(_Likelihood(log_odds, rows), method)
+    if log_odds.ndim == 2 or np.abs(log_odds).max(initial=0) > _MAX_POOLED_LOG_ODDS:
+        return _fit(_Likelihood(log_odds, rows), method)
+    pooled = _pool_rows(to_probability(log_odds), rows, WIDEST_LIMITS)
+    return _fit(pooled, method, None if rows.groups is None else _Likelihood(log_odds, rows))
 
 
 def _fit_probabilities(p: Floats, rows: RowMetadata, method: RefitMethod) -> Update:
@@ -186,8 +191,10 @@ class _Likelihood:
     """The log loss of a *change*, which holds the intercepts of classes 1 and up, then the slope minus 1."""
 
     def __init__(self, log_odds: Floats, rows: RowMetadata) -> None:
-        # A point is a row or several pooled rows. `logits` is (n_points, n_classes).
-        self.logits = np.column_stack([np.zeros(len(log_odds)), log_odds]) if log_odds.ndim == 1 else log_odds
+        # A point is a row or several pooled rows. `logits` is (n_classes, n_points), for fast sums by point.
+        is_binary = log_odds.ndim == 1
+        self.logits = np.array([np.zeros(len(log_odds)), log_odds] if is_binary else log_odds.T, order="C")
+        self.n_classes = len(self.logits)
         self.labels = rows.labels
         self.weights = rows.weights_or_ones()  # the total of a point's people
         self.unit_weights = self.weights if rows.counts is None else self.weights / rows.counts
@@ -195,7 +202,7 @@ class _Likelihood:
 
     def fit(self, n_free: int) -> Floats:
         """The change of highest posterior density, where all but its first `n_free` terms stay at 0."""
-        n_classes = self.logits.shape[1]
+        n_classes = self.n_classes
         fixed = np.zeros(n_classes - n_free)
         # The prior is on the intercepts' distances from their mean, so that class 0 is not special.
         precision = np.diag(np.full(n_classes, 1 / _SLOPE_PRIOR_SD**2))
@@ -203,42 +210,61 @@ class _Likelihood:
 
         def objective(free: Floats) -> tuple[float, Floats, Floats]:
             change = np.append(free, fixed)
-            loss, gradients, hessian = self.evaluate(change)
+            loss, gradient, hessian = self.evaluate(change)
             loss += float(change @ precision @ change) / 2
-            gradient = self.weights @ gradients + precision @ change
+            gradient += precision @ change
             return loss, gradient[:n_free], (hessian + precision)[:n_free, :n_free]
 
         return np.append(minimise(objective, np.zeros(n_free))[0], fixed)
 
     def evaluate(self, change: Floats) -> tuple[float, Floats, Floats]:
-        """The total log loss, each point's unweighted gradient, and the total Hessian."""
-        log_p = log_softmax((1 + change[-1]) * self.logits + np.append(0, change[:-1]))
-        p = np.exp(log_p)
-        weighted_p = p * self.weights[:, None]
-        centred = self.logits - (p * self.logits).sum(axis=1, keepdims=True)
-        hessian = np.zeros((p.shape[1] + 1,) * 2)  # over every class's intercept, then the slope
-        hessian[:-1, :-1] = np.diag(weighted_p.sum(axis=0)) - weighted_p.T @ p
-        hessian[-1, :-1] = hessian[:-1, -1] = (weighted_p * centred).sum(axis=0)
-        hessian[-1, -1] = (weighted_p * centred**2).sum()
-        true_class = (np.arange(len(p)), self.labels)
-        p[true_class] -= 1  # which makes it the gradient for the intercepts
-        gradients = np.column_stack([p[:, 1:], -centred[true_class]])
-        return float(-self.weights @ log_p[true_class]), gradients, hessian[1:, 1:]
+        """The total log loss, with its gradient and its Hessian."""
+        loss = 0.0
+        gradient = np.zeros(self.n_classes)
+        hessian = np.zeros((self.n_classes + 1,) * 2)  # over every class's intercept, then the slope
+        for points in chunk_slices(len(self.labels), self.n_classes):
+            losses, gradients, p, centred = self._evaluate_points(change, points)
+            weights = self.weights[points]
+            loss += float(weights @ losses)
+            gradient += gradients @ weights
+            weighted_p = p * weights
+            hessian[:-1, :-1] += np.diag(weighted_p.sum(axis=1)) - weighted_p @ p.T
+            hessian[-1, :-1] += np.einsum("kn,kn->k", weighted_p, centred)
+            hessian[-1, -1] += np.einsum("kn,kn,kn->", weighted_p, centred, centred)
+        hessian[:-1, -1] = hessian[-1, :-1]
+        return loss, gradient, hessian[1:, 1:]
 
-    def compute_design_effect(self, gradients: Floats) -> float:
+    def _evaluate_points(self, change: Floats, points: slice) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each point's unweighted loss and gradient, its probabilities, and its logits less their mean."""
+        logits = self.logits[:, points]
+        true_class = (self.labels[points], np.arange(logits.shape[1]))
+        changed = (1 + change[-1]) * logits + np.append(0, change[:-1])[:, None]
+        changed -= changed.max(axis=0)
+        p = np.exp(changed)
+        totals = p.sum(axis=0)
+        p /= totals
+        centred = logits - np.einsum("kn,kn->n", p, logits)
+        gradients = np.vstack([p, -centred[true_class]])
+        gradients[true_class] -= 1
+        return np.log(totals) - changed[true_class], gradients[1:], p, centred
+
+    def compute_design_effect(self, change: Floats) -> float:
         """Rao and Scott's factor by which unequal weights and groups inflate a likelihood-ratio statistic.
 
         It is their first-order correction: the mean eigenvalue of the design effect matrix.
         """
-        weighted = gradients * self.weights[:, None]
+        if self.groups is None and (self.unit_weights == 1).all():
+            return 1.0
+        _, gradients, _, _ = self._evaluate_points(change, slice(None))
+        weighted = gradients * self.weights
         if self.groups is None:
-            covariance = (weighted * self.unit_weights[:, None]).T @ gradients
+            covariance = (weighted * self.unit_weights) @ gradients.T
         else:
-            sums = np.array([np.bincount(self.groups, column) for column in weighted.T])
+            sums = np.array([np.bincount(self.groups, row) for row in weighted])
             if (n_groups := sums.shape[1]) < 2:
                 return np.inf  # one group is one observation
             covariance = sums @ sums.T * n_groups / (n_groups - 1)
-        information = weighted.T @ gradients  # the covariance if the weights counted independent rows
+        information = weighted @ gradients.T  # the covariance if the weights counted independent rows
         rank = max(int(np.linalg.matrix_rank(information)), 1)
         return max(1.0, float(np.trace(np.linalg.pinv(information) @ covariance)) / rank)
 
@@ -260,24 +286,28 @@ def _pool_rows(p: Floats, rows: RowMetadata, limits: Limits) -> _Likelihood:
     return _Likelihood(log_odds, RowMetadata(labels, totals, counts=sizes))
 
 
-def _fit(likelihood: _Likelihood, method: RefitMethod) -> Update:
+def _fit(likelihood: _Likelihood, method: RefitMethod, grouped: _Likelihood | None = None) -> Update:
+    """`grouped` has the rows with their groups, if `likelihood` has lost those by pooling."""
     check_choice("method", method, get_args(RefitMethod))
-    n_classes = likelihood.logits.shape[1]
+    n_classes = likelihood.n_classes
     n_free = {"intercept": n_classes - 1, "slope": n_classes}
-    changes = {"none": np.zeros(n_classes)} | {name: likelihood.fit(n) for name, n in n_free.items()}
-    chosen = _choose_by_closed_test(likelihood, changes) if method == "auto" else method
+    changes = {name: likelihood.fit(n) for name, n in n_free.items() if method in (name, "auto")}
+    changes["none"] = np.zeros(n_classes)
+    chosen = _choose_by_closed_test(likelihood, changes, grouped) if method == "auto" else method
     slope = 1 + float(changes[chosen][-1])
     if slope < 0:
         warn(f"the refitted slope is {slope:.3g}, which reverses the ranking; check the positive class")
     return Update(chosen, slope, np.append(0, changes[chosen][:-1]))
 
 
-def _choose_by_closed_test(likelihood: _Likelihood, changes: dict[str, Floats]) -> UpdateMethod:
+def _choose_by_closed_test(
+    likelihood: _Likelihood, changes: dict[str, Floats], grouped: _Likelihood | None
+) -> UpdateMethod:
     """The simplest method that a likelihood-ratio test does not find worse than refitting everything."""
     from scipy.special import chdtri
 
-    best_loss, gradients, _ = likelihood.evaluate(changes["slope"])
-    design_effect = likelihood.compute_design_effect(gradients)
+    best_loss, _, _ = likelihood.evaluate(changes["slope"])
+    design_effect = (grouped or likelihood).compute_design_effect(changes["slope"])
     degrees_of_freedom: dict[UpdateMethod, int] = {"none": len(changes["slope"]), "intercept": 1}
     for method, degrees in degrees_of_freedom.items():
         loss, _, _ = likelihood.evaluate(changes[method])
