@@ -230,3 +230,14 @@ def test_fairness_tables_wait_to_be_asked_for():
     assert result.to_dict()["audit"] is None and "True positive rate" not in result.to_html()
     assert len(result.to_dict(fairness=True)["audit"]) == 3
     assert "Fairness trade-off" in result.to_html(fairness=True)
+
+
+def test_a_report_on_many_columns_has_every_subgroup_and_pair_but_singles_no_row_out():
+    y, log_odds = draw(600)
+    by = {f"c{k}": np.random.default_rng(k).integers(3, size=600) for k in range(6)}
+    result = evaluate(y, expit(log_odds), by=by, threshold=0.3)
+    assert len(result.subgroups) == 6 * 3
+    assert len(result.audit) == 1 + 6 * 3 + 15 * 9
+    assert "all the columns together are left out" in result.audit.note
+    few = evaluate(y, expit(log_odds), by={name: by[name] for name in ("c0", "c1", "c2")}, threshold=0.3)
+    assert (few.audit["by"] == "c0 & c1 & c2").sum() == 27

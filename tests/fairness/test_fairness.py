@@ -197,3 +197,19 @@ def test_a_subgroup_whose_scores_run_backwards_gets_its_own_rate_and_no_reversed
     assert fitted.predict_proba(scores, by)[by == "b", 1].mean() == pytest.approx(
         y[by == "b"].mean(), abs=0.01
     )
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_each_intersection_has_the_figures_of_its_own_rows(weighted):
+    y, p, by, rng = people(300)
+    by["ward"] = rng.choice(["a", "b", None], 300)
+    weights = rng.random(300) if weighted else np.ones(300)
+    table = fairness.audit(y, p, by, 0.3, sample_weight=weights)
+    assert len(table) == 1 + (2 + 3 + 3) + (6 + 6 + 9) + 18
+    for row in list(table)[1:]:
+        values = by[row["by"].split(" & ")].fillna("(missing)").astype(str).agg(" & ".join, axis=1)
+        rows = (values == row["group"]).to_numpy()
+        assert row["rows"] == rows.sum()
+        assert row["selection_rate"] == pytest.approx(np.average(p[rows] >= 0.3, weights=weights[rows]))
+        error = metrics.expected_calibration_error(y[rows], p[rows], sample_weight=weights[rows])
+        assert row["calibration_error"] == pytest.approx(error)

@@ -85,13 +85,15 @@ class ProductLimit:
         """
         by_step = _sum_by_step(self.steps, influence, self._n_steps)
         total = by_step.sum()
-        through_survival = total * (1 - self._entering_later) - np.cumsum(by_step)
-        per_event = through_survival * self._per_survivor
-        per_step_at_risk = per_event * self._hazards - by_step * self._per_subject
-        cumulative = np.append(0, np.cumsum(per_step_at_risk))
-        derivatives = np.append(cumulative, cumulative[1:] - per_event)[self._endings]
-        if self._starts is not None:
-            derivatives -= cumulative[self._starts]
+        per_event = (total * (1 - self._entering_later) - np.cumsum(by_step)) * self._per_survivor
+        # By the numbers of `_endings`: the sum over the steps at risk, less any event's own part.
+        by_ending = np.zeros(2 * self._n_steps + 1)
+        cumulative = by_ending[: self._n_steps + 1]
+        np.cumsum(per_event * self._hazards - by_step * self._per_subject, out=cumulative[1:])
+        np.subtract(cumulative[1:], per_event, out=by_ending[self._n_steps + 1 :])
+        if self._starts is None:  # then the cohort's weights are the subjects' own
+            return self._weights * (by_ending + total / self._cohort_size)[self._endings]
+        derivatives = by_ending[self._endings] - cumulative[self._starts]
         return self._weights * derivatives + total * self._cohort_fractions
 
     @cached_property
@@ -112,7 +114,11 @@ class ProductLimit:
 
     @cached_property
     def _cohort_fractions(self) -> Floats:
-        return self.cohort_weights / self.cohort_weights.sum()
+        return self.cohort_weights / self._cohort_size
+
+    @cached_property
+    def _cohort_size(self) -> float:
+        return float(self.cohort_weights.sum())
 
     @cached_property
     def _entering_later(self) -> Floats | float:

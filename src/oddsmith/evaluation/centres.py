@@ -72,12 +72,6 @@ def ungroup_subset(subset: Sample, are_groups_large: bool) -> Sample:
     return ungroup(subset) if round(n_groups) < _MIN_GROUPS_IN_SUBSET else subset
 
 
-def split_columns(subgroups: Subgroups) -> list[Subgroups]:
-    """Divide the rows by each column in turn, without intersections."""
-    columns = [subgroups.merged((position,)) for position in range(len(subgroups.columns))]
-    return [column._replace(codes=column.codes[subgroups.codes]) for column in columns]
-
-
 def find_centres(columns: list[Subgroups], groups: Integers) -> Subgroups | None:
     """The column whose subgroups are the groups, if there is one."""
     for column in columns:

@@ -69,7 +69,7 @@ def weigh(sample: Sample) -> Sample:
         kept=sample.kept[known.rows],
         classes=sample.classes,
         # The sample's groups may have changed since, as when a few centres are taken as independent rows.
-        censoring=known.censoring and replace(known.censoring, groups=sample.groups).add_risks(sample.p),
+        censoring=known.censoring and known.censoring.with_groups(sample.groups).add_risks(sample.p),
     )
 
 

@@ -17,7 +17,7 @@ from oddsmith.core.inputs import as_forecast, as_vector, check_number, check_sam
 from oddsmith.decision import Policy
 from oddsmith.errors import InputError
 from oddsmith.evaluation.grading import GradesLike, check_grades
-from oddsmith.fairness.subgroups import By, as_subgroups
+from oddsmith.fairness.subgroups import By, divide_by_each
 from oddsmith.metrics.sample import Sample, as_sample
 
 Classifier = Any  # anything with scikit-learn's `predict_proba` and `classes_`
@@ -64,8 +64,7 @@ class Options:
             if self.policy.costs is None:
                 check_event(classes, self.positive, "a policy of false positives and false negatives")
         if self.by is not None:
-            columns = zip(*as_subgroups(self.by, self.n_rows, rows).keys, strict=True)
-            n_subgroups = sum(len(set(values)) for values in columns)
+            n_subgroups = sum(len(column.keys) for column in divide_by_each(self.by, self.n_rows, rows))
             if n_subgroups > _MAX_SUBGROUPS:
                 raise InputError(
                     f"by has {n_subgroups:,} different values, but a report takes at most {_MAX_SUBGROUPS}; "

@@ -25,7 +25,7 @@ from oddsmith.evaluation.result import Evaluation
 from oddsmith.evaluation.risk_groups import PredictCurves, compute_risk_groups
 from oddsmith.evaluation.subgroup_fairness import SubgroupFairness
 from oddsmith.evaluation.target import CLASSES, check_indexes, read_target
-from oddsmith.fairness.subgroups import By, Subgroups, as_subgroups
+from oddsmith.fairness.subgroups import By, Subgroups, as_subgroups, divide_by_each
 from oddsmith.metrics import rates, roc, scoring, significance, smooth, summary
 from oddsmith.metrics.sample import Sample
 
@@ -159,7 +159,7 @@ def evaluate_sample(
         view, significance.compute_p_value(view), figures["observed_expected"], figures["slope"]
     )
     subjects = verdict.list_subjects(known, main)
-    by = None if options.by is None else as_subgroups(options.by, options.n_rows, sample.kept)
+    by = [] if options.by is None else divide_by_each(options.by, options.n_rows, sample.kept)
     subgroups, centre_table = _tabulate_subgroups(sample, by, options)
     grades, backtest, grade_warnings = evaluate_grades(options.grades, view)
     result = Evaluation(
@@ -200,7 +200,7 @@ def evaluate_sample(
         result = replace(result, periods=tables.tabulate_periods(sample, time))
     threshold = result.decisions.threshold
     # The fairness tables would take censoring weights for the user's own.
-    if by is not None and threshold is not None and not is_censored(sample):
+    if by and threshold is not None and not is_censored(sample):
         rows = centres.ungroup(sample) if centres.has_few_centres(sample) else sample
         rows = replace(rows, p=rows.p.copy())  # the caller may reuse the array
         costs = decisions.choose_error_costs(options.policy, threshold)
@@ -219,10 +219,10 @@ def _compute_figures(sample: Sample, known: Sample) -> dict[str, Estimate]:
 
 
 def _tabulate_subgroups(
-    sample: Sample, by: Subgroups | None, options: Options
+    sample: Sample, by: list[Subgroups], options: Options
 ) -> tuple[ResultTable | None, ResultTable | None]:
     """Return the table of subgroups, and its rows for the centres. A few centres are always in it."""
-    columns = [] if by is None else centres.split_columns(by)
+    columns = list(by)
     centre_column = None
     if options.groups is not None and sample.groups is not None and centres.has_few_centres(sample):
         centre_column = centres.find_centres(columns, sample.groups)

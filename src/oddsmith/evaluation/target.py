@@ -20,7 +20,7 @@ from oddsmith.data.times import read_times
 from oddsmith.errors import InputError
 from oddsmith.evaluation import centres
 from oddsmith.evaluation.followed import FollowedSample, add_subjects
-from oddsmith.fairness.subgroups import By, as_subgroups, check_index_of_subgroups
+from oddsmith.fairness.subgroups import By, check_index_of_subgroups, divide_by_each
 from oddsmith.metrics.sample import Sample
 
 CLASSES = (0, 1)  # of the labels at a horizon
@@ -97,7 +97,7 @@ def read_target(
         check_start_time(ranks, follow_up)
         covariates.append(Covariate("time", ranks))
     if by is not None:
-        for column in centres.split_columns(as_subgroups(by, n_rows)):
+        for column in divide_by_each(by, n_rows):
             covariates.append(Covariate(column.columns[0], column.codes.astype(np.float64), is_category=True))
             _refuse_outcome("by", covariates[-1], follow_up)
     if isinstance(censoring, str):

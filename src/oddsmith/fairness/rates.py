@@ -1,20 +1,27 @@
 """The fairness audit: calibration and error rates in each subgroup and intersection."""
 
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import odds
-from oddsmith.core.arrays import Floats, Integers
+from oddsmith.core.arrays import Array, Floats, Integers
 from oddsmith.core.inputs import check_number
 from oddsmith.core.outcomes import Outcomes, check_binary_probabilities, warn_if_weights_are_counts
 from oddsmith.core.results import Estimate, ResultTable, table_from_rows
 from oddsmith.core.rows import chunk_slices, rows_by_code
 from oddsmith.errors import listed
-from oddsmith.fairness.subgroups import By, Subgroups, as_subgroups, check_index_of_subgroups, join_names
+from oddsmith.fairness.subgroups import (
+    By,
+    Subgroups,
+    check_index_of_subgroups,
+    divide_by_each,
+    intersect,
+    join_names,
+)
 from oddsmith.metrics.binned import N_BINS, assign_equal_width, binned_error
-from oddsmith.metrics.intervals import NO_ESTIMATE, wilson_interval
+from oddsmith.metrics.intervals import NO_ESTIMATE, wilson_ends
 from oddsmith.metrics.noise import binomial_mean_gap, compute_noise_floor, equivalent_trials
 from oddsmith.metrics.sample import Forecasts, to_sample
 
@@ -132,73 +139,91 @@ def audit(
     check_index_of_subgroups(by, p=p, y=y)
     outcomes = check_binary_probabilities(y, p, sample_weight, groups, positive, counts)
     warn_if_weights_are_counts(sample_weight, outcomes)
-    finest = as_subgroups(by, outcomes.n_input_rows, outcomes.kept)
-    finest_sums = _sum_rows(outcomes, finest, threshold)
-    everyone = None
-    if outcomes.unit_weights is not None or outcomes.groups is not None:
-        everyone = to_sample(outcomes).view
-    table_rows = []
-    for division in map(finest.merged, _list_divisions(len(finest.columns))):
-        sums = np.zeros((len(division.keys), *finest_sums.shape[1:]))
-        np.add.at(sums, division.codes, finest_sums)
-        metrics = [_compute_metrics(subgroup_sums) for subgroup_sums in sums]
-        if everyone is not None:
-            for code, rows in enumerate(rows_by_code(division.codes[finest.codes])):
-                metrics[code] |= _allow_for_weights_and_groups(everyone, rows, threshold)
-        for name, subgroup_metrics in zip(division.names, metrics, strict=True):
-            table_rows.append({"by": join_names(division.columns), "group": name, **subgroup_metrics})
-    table = table_from_rows(table_rows)
+    return audit_columns(outcomes, divide_by_each(by, outcomes.n_input_rows, outcomes.kept), threshold)
+
+
+def audit_columns(
+    outcomes: Outcomes, columns: list[Subgroups], threshold: float, min_mean_size: float = 0
+) -> Audit:
+    """`audit` for checked rows, divided by each of the `columns`.
+
+    More than two columns are taken together only if that leaves `min_mean_size` people to a subgroup.
+    """
     note = f"A row is selected when p >= {threshold:g}. Intervals are 95%."
+    everyone = Subgroups((), [()], np.zeros(outcomes.n_rows, np.intp))
+    divisions = chain([everyone], columns, map(intersect, combinations(columns, 2)))
+    if len(columns) > 2:
+        finest = intersect(columns)
+        n_people = outcomes.n_rows if outcomes.counts is None else outcomes.counts.sum()
+        if n_people >= min_mean_size * len(finest.keys):
+            divisions = chain(divisions, [finest])
+        else:
+            note += " The subgroups of all the columns together are left out, as they have so few rows each."
+
+    results = 2 * outcomes.labels + odds.classify(outcomes.values, threshold)
+    cells = assign_equal_width(outcomes.values, N_BINS) * len(_RESULTS) + results
+    is_plain = outcomes.unit_weights is None and outcomes.groups is None
+    forecasts = None if is_plain else to_sample(outcomes).view
+    parts = []
+    for division in divisions:
+        metrics = _compute_metrics(_sum_rows(outcomes, cells, division))
+        if forecasts is not None:
+            subgroups = rows_by_code(division.codes)
+            corrected = (_allow_for_weights_and_groups(forecasts, rows, threshold) for rows in subgroups)
+            metrics |= table_from_rows(corrected).columns
+        names = np.array(division.names)
+        parts.append({"by": np.full(len(names), join_names(division.columns)), "group": names, **metrics})
+    table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     has_nan = np.isnan([table[rate] for rate in _RATES]).any(axis=0)
     if has_nan.any():
         note += f" A rate is nan where its denominator is zero, as in {listed(table['group'][has_nan])}."
-    return Audit(table.columns, note)
+    return Audit(table, note)
 
 
-def _list_divisions(n_columns: int) -> list[tuple[int, ...]]:
-    """The sets of columns to divide the rows by: none, each one, each pair, and all."""
-    sizes = sorted({0, 1, 2, n_columns})
-    return [columns for size in sizes for columns in combinations(range(n_columns), size)]
+def _sum_rows(outcomes: Outcomes, cells: Integers, subgroups: Subgroups) -> Floats:
+    """The sums over people of 1, p and p · (1 − p), with the axes (sum, subgroup, bin of p, result).
 
-
-def _sum_rows(outcomes: Outcomes, subgroups: Subgroups, threshold: float) -> Floats:
-    """The sums over people of 1, p and p · (1 − p), with the axes (subgroup, sum, bin of p, result)."""
-    sums = np.zeros((3, len(subgroups.keys) * N_BINS * len(_RESULTS)))
+    `cells` numbers each row's pair of bin and result.
+    """
+    n_cells = N_BINS * len(_RESULTS)
+    sums = np.zeros((3, len(subgroups.keys) * n_cells))
     for rows in chunk_slices(outcomes.n_rows):
         p = outcomes.values[rows]
-        results = 2 * outcomes.labels[rows] + odds.classify(p, threshold)
-        subgroup_bins = subgroups.codes[rows] * N_BINS + assign_equal_width(p, N_BINS)
-        flat_index = subgroup_bins * len(_RESULTS) + results
-        people = None if outcomes.counts is None else outcomes.counts[rows]
-        expected = p if people is None else p * people
+        flat_index = subgroups.codes[rows] * n_cells + cells[rows]
+        people = 1.0 if outcomes.counts is None else outcomes.counts[rows].astype(np.float64)
+        expected = p * people
         for total, values in zip(sums, (people, expected, expected * (1 - p)), strict=True):
-            total += np.bincount(flat_index, values, len(total))
-    return sums.reshape(len(sums), -1, N_BINS, len(_RESULTS)).swapaxes(0, 1)
+            np.add.at(total, flat_index, values)
+    return sums.reshape(len(sums), -1, N_BINS, len(_RESULTS))
 
 
-def _compute_metrics(sums: Floats) -> Metrics:
-    """One subgroup's metrics, for independent rows of equal weight."""
-    counts = sums[0]  # (bin, result)
-    sizes, expected, variances = sums.sum(axis=2)
-    observed = counts[:, _POSITIVES].sum(axis=1)
-    noisy = variances > 0
-    metrics: Metrics = {
-        "rows": int(sizes.sum()),
-        "positives": int(observed.sum()),
-        "calibration_error": np.abs(observed - expected).sum() / sizes.sum(),
-        "noise_floor": _sum_chance_gaps(sizes[noisy], expected[noisy], variances[noisy]) / sizes.sum(),
-        "mean_probability": expected.sum() / sizes.sum(),
+def _compute_metrics(sums: Floats) -> dict[str, Array]:
+    """Each subgroup's metrics, for independent rows of equal weight."""
+    sizes, expected, variances = sums @ np.ones(len(_RESULTS))  # (subgroup, bin)
+    observed = sums[0][..., _POSITIVES].sum(axis=2)
+    counts = sums[0].sum(axis=1)  # (subgroup, result)
+    n_people = counts.sum(axis=1)
+    metrics: dict[str, Array] = {
+        "rows": n_people.astype(np.int64),
+        "positives": observed.sum(axis=1).astype(np.int64),
+        "calibration_error": np.abs(observed - expected).sum(axis=1) / n_people,
+        "noise_floor": _compute_chance_gaps(sizes, expected, variances).sum(axis=1) / n_people,
+        "mean_probability": expected.sum(axis=1) / n_people,
     }
     for rate, (numerator, denominator) in _RATES.items():
-        size = counts[:, denominator].sum()
-        metrics[rate] = wilson_interval(counts[:, numerator].sum() / size, size) if size else NO_ESTIMATE
+        size = counts[:, denominator].sum(axis=1)
+        metrics[rate] = counts[:, numerator].sum(axis=1) / np.where(size > 0, size, np.nan)
+        metrics[f"{rate}_low"], metrics[f"{rate}_high"] = wilson_ends(metrics[rate], size)
     return metrics
 
 
-def _sum_chance_gaps(sizes: Floats, expected: Floats, variances: Floats) -> float:
-    """Σ E|observed − expected| over the bins, if the probabilities are perfect."""
-    rates = np.minimum(expected / sizes, 1)
-    return float(sizes @ binomial_mean_gap(equivalent_trials(rates, variances, sizes), rates))
+def _compute_chance_gaps(sizes: Floats, expected: Floats, variances: Floats) -> Floats:
+    """E|observed − expected| in each bin, if the probabilities are perfect."""
+    gaps = np.zeros(sizes.shape)
+    noisy = variances > 0
+    rates = np.minimum(expected[noisy] / sizes[noisy], 1)
+    gaps[noisy] = binomial_mean_gap(equivalent_trials(rates, variances[noisy], sizes[noisy]), rates)
+    return gaps * sizes
 
 
 def _allow_for_weights_and_groups(everyone: Forecasts, rows: Integers, threshold: float) -> Metrics:
@@ -216,6 +241,7 @@ def _allow_for_weights_and_groups(everyone: Forecasts, rows: Integers, threshold
     }
     for rate, (numerator, denominator) in _RATES.items():
         counted = np.flatnonzero(np.isin(results, denominator))
+        metrics[rate] = NO_ESTIMATE
         if len(counted):
             part = subgroup.take(counted)
             in_numerator = np.isin(results[counted], numerator).astype(float)

@@ -4,14 +4,21 @@ A *subgroup* is a part of the population, such as women at one site. It is unrel
 rows that belong together, such as one patient's visits.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.core.arrays import Array, Integers, RowIndex
-from oddsmith.core.inputs import as_vector, check_same_index, column_names, factorize, is_missing
+from oddsmith.core.arrays import Array, Bools, Integers, RowIndex
+from oddsmith.core.inputs import (
+    as_vector,
+    check_same_index,
+    column_names,
+    factorize,
+    find_distinct,
+    is_missing,
+)
 from oddsmith.errors import InputError
 
 By = ArrayLike | Mapping[str, ArrayLike]  # a data frame counts as either
@@ -32,20 +39,6 @@ class Subgroups(NamedTuple):
     def names(self) -> list[str]:
         return [join_names(key) for key in self.keys]
 
-    def values_by_column(self) -> dict[str, Array]:
-        """Each row's value in each column, in a form that `as_subgroups` reads again."""
-        by_column = zip(*self.keys, strict=True)
-        values = [np.array([None if value == MISSING else value for value in column]) for column in by_column]
-        return {name: column[self.codes] for name, column in zip(self.columns, values, strict=True)}
-
-    def merged(self, columns: tuple[int, ...]) -> "Subgroups":
-        """The subgroups by only some of the columns. Its `codes` are for these subgroups, not for rows."""
-        keys = [tuple(key[column] for column in columns) for key in self.keys]
-        distinct = sorted(set(keys), key=lambda key: [(value == MISSING, value) for value in key])
-        code_by_key = {key: code for code, key in enumerate(distinct)}
-        codes = np.array([code_by_key[key] for key in keys])
-        return Subgroups(tuple(self.columns[column] for column in columns), distinct, codes)
-
 
 def join_names(parts: Iterable[object]) -> str:
     return " & ".join(map(str, parts)) or "all"
@@ -53,22 +46,32 @@ def join_names(parts: Iterable[object]) -> str:
 
 def as_subgroups(by: By, n_rows: int, kept: RowIndex = slice(None)) -> Subgroups:
     """Divide the `kept` rows by a vector, or by all the columns of a mapping, data frame or matrix."""
+    return intersect(divide_by_each(by, n_rows, kept))
+
+
+def divide_by_each(by: By, n_rows: int, kept: RowIndex = slice(None)) -> list[Subgroups]:
+    """Divide the `kept` rows by each column in turn, without intersections."""
     columns = _split_columns(by)
     if not columns:
         raise InputError("by has no columns; give each row's subgroup")
-    keys: list[Key] = []
+    divisions = []
     for name, column in columns.items():
         label = "by" if name == "by" else f"by[{name!r}]"
-        categories, column_codes = _encode(as_vector(column, label, n_rows)[kept], label)
-        if not keys:
-            keys = [(category,) for category in categories.tolist()]
-            codes = column_codes
-        else:
-            # With 3 categories, subgroup 2 so far and category 1 make the pair 2 · 3 + 1 = 7.
-            pairs, codes = factorize(codes * len(categories) + column_codes, label)
-            earlier, added = np.divmod(pairs, len(categories))
-            keys = [(*keys[k], value) for k, value in zip(earlier, categories[added].tolist(), strict=True)]
-    return Subgroups(tuple(map(str, columns)), keys, codes)
+        categories, codes = _encode(as_vector(column, label, n_rows)[kept], label)
+        divisions.append(Subgroups((str(name),), [(category,) for category in categories.tolist()], codes))
+    return divisions
+
+
+def intersect(divisions: Sequence[Subgroups]) -> Subgroups:
+    """A subgroup for each combination of the divisions' subgroups that has rows."""
+    columns, keys, codes = divisions[0]
+    for division in divisions[1:]:
+        # With 3 subgroups in the division, subgroup 2 so far and its subgroup 1 make the pair 2 · 3 + 1 = 7.
+        pairs, codes = factorize(codes * len(division.keys) + division.codes, "by")
+        earlier, added = np.divmod(pairs, len(division.keys))
+        keys = [keys[k] + division.keys[m] for k, m in zip(earlier.tolist(), added.tolist(), strict=True)]
+        columns += division.columns
+    return Subgroups(columns, keys, codes)
 
 
 def check_index_of_subgroups(by: By, **others: object) -> None:
@@ -81,7 +84,14 @@ def check_index_of_subgroups(by: By, **others: object) -> None:
 
 def _encode(column: Array, label: str) -> tuple[Array, Integers]:
     """The categories and each row's code. Missing is a category too: often the one a model serves worst."""
-    missing = np.fromiter(map(is_missing, column), bool) if column.dtype.kind == "O" else column != column
+    if column.dtype.kind != "O":
+        return _encode_known(column, column != column, label)
+    distinct, positions = find_distinct(column)
+    categories, codes = _encode_known(distinct, np.fromiter(map(is_missing, distinct), bool), label)
+    return categories, codes[positions]
+
+
+def _encode_known(column: Array, missing: Bools, label: str) -> tuple[Array, Integers]:
     categories, known_codes = factorize(column[~missing] if missing.any() else column, label)
     if categories.dtype.kind == "f" and len(categories) > _MAX_DISTINCT_FLOATS:
         raise InputError(f"{label} holds {len(categories):,} different numbers; cut it into bands")

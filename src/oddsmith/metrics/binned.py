@@ -161,6 +161,10 @@ def check_bins(n_bins: int, strategy: Strategy) -> None:
 
 
 def make_bins(forecasts: Forecasts, n_bins: int = N_BINS, strategy: Strategy = "width") -> Bins:
+    return forecasts.compute_once(_make_bins, n_bins, strategy)
+
+
+def _make_bins(forecasts: Forecasts, n_bins: int, strategy: Strategy) -> Bins:
     indices = _assign_bins(forecasts, n_bins, strategy)
     occupied = np.bincount(indices) > 0
     bin_of_row = (np.cumsum(occupied) - 1)[indices]

@@ -18,7 +18,7 @@ NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan)
 
 
 def sum_by_group(values: Floats, groups: Integers | None) -> Floats:
-    return values if groups is None else np.bincount(groups, values).astype(np.float64)
+    return values if groups is None else np.bincount(groups, values).astype(np.float64, copy=False)
 
 
 def per_person(totals: Floats, counts: Array | None) -> Floats:
@@ -41,7 +41,8 @@ def jackknife_changes(
         influence = per_person(influence, counts)
         leverage = per_person(leverage, counts)
     remaining = 1 - sum_by_group(leverage, groups)
-    return sum_by_group(influence, groups) / np.where(remaining > 1e-12, remaining, np.nan)
+    remaining[remaining <= 1e-12] = np.nan
+    return np.divide(sum_by_group(influence, groups), remaining, out=remaining)
 
 
 def jackknife_margin(changes: Floats, counts: Array | None = None) -> float:
@@ -52,12 +53,14 @@ def jackknife_margin(changes: Floats, counts: Array | None = None) -> float:
     n_groups = len(changes) if counts is None else float(counts.sum())
     if n_groups < 2 or not np.isfinite(changes).all():
         return math.inf
-    squares = np.square(changes - np.average(changes, weights=counts))
-    summed_squares = squares if counts is None else squares * counts
-    if (total := summed_squares.sum()) == 0:
+    squares = changes - np.average(changes, weights=counts)
+    squares *= squares  # in place, since there may be millions
+    total = squares.sum() if counts is None else squares @ counts
+    if total == 0:
         return 0.0
     # Satterthwaite's degrees of freedom, which are few if a few groups make most of the variance.
-    spread = (summed_squares / total) @ (squares / total) - 1 / n_groups
+    squares /= total
+    spread = (squares if counts is None else squares * counts) @ squares - 1 / n_groups
     degrees_of_freedom = min(n_groups - 1, 2 / max(spread, 1 / n_groups))
     return float(stdtrit(degrees_of_freedom, UPPER_QUANTILE) * math.sqrt(total * (n_groups - 1) / n_groups))
 
@@ -157,7 +160,7 @@ def wilson_interval(rate: float, size: float) -> Estimate:
     return Estimate(rate, float(low), float(high))
 
 
-def wilson_ends(rates: Floats | float, size: float) -> tuple[Floats, Floats]:
+def wilson_ends(rates: Floats | float, size: Floats | float) -> tuple[Floats, Floats]:
     z_squared = Z_95 * Z_95
     centre = (rates * size + z_squared / 2) / (size + z_squared)
     margin = Z_95 * np.sqrt(size * rates * (1 - rates) + z_squared / 4) / (size + z_squared)

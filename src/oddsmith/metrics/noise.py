@@ -4,6 +4,7 @@ The simulations have a fixed seed, so the same rows always give the same results
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +29,7 @@ def compute_noise_floor(
     bins = make_bins_for_error(forecasts, kind, n_bins, strategy)
     variances = np.bincount(bins.bin_of_row, forecasts.null_variance).astype(np.float64)
     n_trials = equivalent_trials(bins.predicted, variances, bins.fractions * forecasts.weights.sum())
-    inflation = math.sqrt(_design_effect(forecasts, strategy))
+    inflation = math.sqrt(forecasts.compute_once(_design_effect, strategy))
     p = np.clip(bins.predicted, 0, 1)
     if kind == "expected":
         return inflation * float(bins.fractions @ binomial_mean_gap(n_trials, p))
@@ -74,10 +75,16 @@ def estimate_total_gap(gaps: Floats, covariance: Floats) -> Estimate:
     pattern = np.where(gaps < 0, -1, 1) * np.hypot(gaps, standard_errors)
     search_radius = 4 * standard_errors.sum()
     candidates = np.linspace(max(0, total - search_radius), total + search_radius, _N_CANDIDATES)
-    draws = np.abs(candidates[:, None, None] * pattern / np.abs(pattern).sum() + noise).sum(axis=2)
+    pattern /= np.abs(pattern).sum()
+    by_bin = np.ascontiguousarray(noise.T)  # sums over the first axis are the fastest
+    draws = np.array([np.abs(candidate * pattern[:, None] + by_bin).sum(axis=0) for candidate in candidates])
     # The interval always reaches the observed sum. What that saves of the lower tail goes to the upper one.
     tails = np.minimum(1 - UPPER_QUANTILE, (draws < candidates[:, None]).mean(axis=1))
-    ranges = [np.quantile(row, [q, q + CONFIDENCE_LEVEL]) for row, q in zip(draws, tails, strict=True)]
+    levels = np.linspace(0, 1, _N_DRAWS)  # of the sorted draws
+    ranges = [
+        np.interp([tail, tail + CONFIDENCE_LEVEL], levels, row)
+        for row, tail in zip(np.sort(draws), tails, strict=True)
+    ]
     # The highest candidate is the one whose range starts at the observed sum; the lowest one's ends there.
     high, low = (float(np.interp(total, ends, candidates)) for ends in np.maximum.accumulate(ranges).T)
     return Estimate(total, min(low, total), min(max(high, total), 1.0))
@@ -98,9 +105,9 @@ def _design_effect(forecasts: Forecasts, strategy: Strategy) -> float:
     return max(1.0, float(np.square(sums.data).sum() / if_independent))
 
 
-def _split_by_bin(values: Floats, bins: Bins) -> Floats:
-    """(n_bins, n_rows): each bin's own values, and 0 for the other rows."""
-    return (bins.bin_of_row == np.arange(len(bins.fractions))[:, None]) * values
+def _split_by_bin(values: Floats, bins: Bins) -> Iterator[Floats]:
+    """For each bin: its own rows' values, and 0 for the other rows."""
+    return ((bins.bin_of_row == code) * values for code in range(len(bins.fractions)))
 
 
 def _gap_covariance(forecasts: Forecasts, bins: Bins) -> Floats:
@@ -108,7 +115,8 @@ def _gap_covariance(forecasts: Forecasts, bins: Bins) -> Floats:
     residuals = forecasts.fractions * (forecasts.outcomes - forecasts.p)
     gaps = bins.gaps * bins.fractions
     if forecasts.censoring is not None:
-        centred = _split_by_bin(residuals, bins) - np.outer(gaps, forecasts.fractions)
+        by_bin = zip(_split_by_bin(residuals, bins), gaps, strict=True)
+        centred = (in_bin - gap * forecasts.fractions for in_bin, gap in by_bin)
         n_groups = forecasts.size if forecasts.groups is None else int(forecasts.groups.max()) + 1
         products = forecasts.compute_covariance(centred) + np.outer(gaps, gaps) / n_groups
     elif forecasts.groups is None:

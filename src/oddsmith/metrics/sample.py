@@ -1,10 +1,10 @@
 """The two forms that every metric works on: all classes together, and one event against the rest."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,8 @@ from oddsmith.metrics.intervals import (
     sum_by_group,
     symmetric_interval,
 )
+
+Result = TypeVar("Result")
 
 EPSILON = float(np.finfo(np.float64).eps)  # stands in for a probability of 0, whose logarithm is infinite
 
@@ -108,13 +110,23 @@ class Forecasts:
         subjects = self if self.censoring is None else self.censoring
         return (None, subjects.counts) if self.groups is None else (subjects.groups, None)
 
-    def compute_covariance(self, influences: Floats) -> Floats:
+    def compute_covariance(self, influences: Iterable[Floats]) -> Floats:
         """The covariance of estimates from their influences, (n_estimates, n_rows), which add up to zero."""
         groups, counts = self._units
-        if self.censoring is not None:
-            influences = np.array([self.censoring.compute_influence(row) for row in influences])
-        sums = np.array([sum_by_group(row, groups) for row in influences])
+        rows = influences if self.censoring is None else map(self.censoring.compute_influence, influences)
+        sums = np.array([sum_by_group(row, groups) for row in rows])
         return per_person(sums, counts) @ sums.T
+
+    def compute_once(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
+        """`function(self, *arguments)`, kept for the other figures that need it."""
+        key = (function, *arguments)
+        if key not in self._results:
+            self._results[key] = function(self, *arguments)
+        return cast(Result, self._results[key])
+
+    @cached_property
+    def _results(self) -> dict[Hashable, object]:
+        return {}
 
     def compute_information_fraction(self, flags: Floats) -> float:
         """A rate's information, relative to that of independent people with fixed weights."""

@@ -52,7 +52,8 @@ def test_influence_is_the_derivative_by_a_subjects_weight(has_entries):
     final = compute_weights(strata, 600)
     rows = np.flatnonzero(final)
     direct = (final * (data.x - estimate(weights)) / final.sum())[rows]
-    influence = Censoring(rows, strata, weights, None, None, np.ones(600)).compute_influence(direct)
+    censoring = Censoring.from_strata(strata, rows, weights, None)
+    influence = (censoring.compute_influence(direct) / censoring.inflation)[np.argsort(censoring.order)]
     for row in np.argsort(data.z)[::-40]:
         step = 1e-5 * weights * (np.arange(600) == row)
         derivative = (estimate(weights + step) - estimate(weights - step)) / 2e-5

@@ -11,7 +11,12 @@ from numpy.typing import ArrayLike
 from oddsmith.core.arrays import Bools, Floats, Integers, RowIndex
 from oddsmith.core.censoring import dependence
 from oddsmith.core.censoring.covariates import Covariate, read_covariate, read_covariates
-from oddsmith.core.censoring.weights import MIN_SEEN, Censoring, compute_inflation, compute_weights, stratify
+from oddsmith.core.censoring.weights import (
+    MIN_SEEN,
+    Censoring,
+    compute_weights,
+    stratify,
+)
 from oddsmith.core.follow_up import (
     CENSORED,
     FollowUp,
@@ -102,12 +107,11 @@ class SubjectsAtHorizon:
         weights = compute_weights(strata, self.n_rows)
         rows = np.flatnonzero(weights)
         n_people = len(rows) if self.counts is None else self.counts[rows].sum()
-        inflation = compute_inflation(strata, self.weights, self.counts)
         return KnownOutcomes(
             rows,
             labels[rows],
             weights[rows] * (n_people / weights.sum()),
-            Censoring(rows, strata, self.weights, self.groups, self.counts, inflation),
+            Censoring.from_strata(strata, rows, self.weights, self.counts).with_groups(self.groups),
             depends_on if len(strata) > 1 else (),
             passed_over,
             self._list_cautions(),

@@ -32,19 +32,51 @@ class Stratum(NamedTuple):
 class Censoring:
     """How the weights of some known outcomes were estimated, which their intervals must allow for.
 
-    It is indexed like an array with an entry for each of those outcomes.
+    It is indexed like an array with an entry for each of those outcomes. Here the subjects are put in order
+    of stratum, since scattered values are far slower to read.
     """
 
     rows: Integers  # each outcome's position among all the subjects, the censored ones included
-    strata: list[Stratum]
-    weights: Floats  # this field and the later ones are of all the subjects, before censoring is allowed for
-    groups: Integers | None
+    strata: list[tuple[RowIndex, ProductLimit]]
+    order: Integers  # this field and the later ones are of all the subjects: their rows in the caller's order
+    weights: Floats  # before censoring is allowed for
     counts: Integers | None
     inflation: Floats  # see `compute_inflation`
-    risks: Floats | None = None  # of all the subjects; see `add_risks`
+    groups: Integers | None = None
+    risks: Floats | None = None  # see `add_risks`
+
+    @classmethod
+    def from_strata(
+        cls, strata: list[Stratum], rows: Integers, weights: Floats, counts: Integers | None
+    ) -> Self:
+        """`rows` are the subjects whose outcomes are known."""
+        positions = np.full(len(weights), -1)
+        n_placed = 0
+        placed: list[tuple[RowIndex, ProductLimit]] = []
+        for members, estimate in strata:
+            if positions[members[0]] < 0:
+                placed.append((slice(n_placed, n_placed + len(members)), estimate))
+                positions[members] = np.arange(n_placed, n_placed + len(members))
+                n_placed += len(members)
+            else:  # it follows earlier strata in time, and has some of their subjects
+                placed.append((positions[members], estimate))
+        order = np.empty_like(positions)
+        order[positions] = np.arange(len(positions))
+        inflation = compute_inflation(strata, weights, counts)[order]
+        return cls(
+            positions[rows],
+            placed,
+            order,
+            weights[order],
+            None if counts is None else counts[order],
+            inflation,
+        )
 
     def __getitem__(self, rows: RowIndex) -> Self:
         return replace(self, rows=self.rows[rows], risks=None)
+
+    def with_groups(self, groups: Integers | None) -> Self:
+        return replace(self, groups=None if groups is None else groups[self.order])
 
     def add_risks(self, risks: Floats) -> Self:
         """Keep every subject's risk, if censoring is independent and nobody entered late.
@@ -52,8 +84,8 @@ class Censoring:
         Late entrants are survivors, so their risks are low. And where strata leave the weights a little off,
         that cancels from observed/expected only if both are means over the same outcomes.
         """
-        is_plain = len(self.strata) == 1 and not self.strata[0].estimate.has_late_entries
-        return replace(self, risks=risks) if is_plain else self
+        is_plain = len(self.strata) == 1 and not self.strata[0][1].has_late_entries
+        return replace(self, risks=risks[self.order]) if is_plain else self
 
     def spread(self, values: Floats) -> Floats:
         """A value for every subject: 0 for those who are not among these outcomes."""
@@ -65,9 +97,9 @@ class Censoring:
         for rows, estimate in reversed(self.strata):
             direct = total[rows]
             if direct.any():
-                direct += estimate.compute_indirect_influence(direct[estimate.known])
-                total[rows] = direct
-        return total * self.inflation
+                total[rows] += estimate.compute_indirect_influence(direct[estimate.known])
+        total *= self.inflation
+        return total
 
 
 def stratify(
