@@ -95,9 +95,9 @@ def list_rows(X: TableLike, max_rows: int) -> tuple[list[Any], Sequence[Sequence
     if type(X) is list and 0 < len(X) <= max_rows:
         if all(type(row) is dict and row.keys() == X[0].keys() for row in X):
             return list(X[0]), [[row[name] for name in X[0]] for row in X]
-    elif _is_instance(X, "pandas", "DataFrame") and 0 < len(X) <= max_rows:
+    elif is_instance(X, "pandas", "DataFrame") and 0 < len(X) <= max_rows:
         return X.columns.tolist(), X.to_numpy(object).tolist()
-    elif _is_instance(X, "polars", "DataFrame") and 0 < len(X) <= max_rows:
+    elif is_instance(X, "polars", "DataFrame") and 0 < len(X) <= max_rows:
         return X.columns, X.rows()
     return None
 

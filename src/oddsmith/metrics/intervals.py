@@ -60,7 +60,7 @@ def jackknife_margin(changes: Floats, counts: Array | None = None) -> float:
         return 0.0
     # Satterthwaite's degrees of freedom, which are few if a few groups make most of the variance.
     squares /= total
-    spread = (squares if counts is None else squares * counts) @ squares - 1 / n_groups
+    spread = float((squares if counts is None else squares * counts) @ squares) - 1 / n_groups
     degrees_of_freedom = min(n_groups - 1, 2 / max(spread, 1 / n_groups))
     return float(stdtrit(degrees_of_freedom, UPPER_QUANTILE) * math.sqrt(total * (n_groups - 1) / n_groups))
 
