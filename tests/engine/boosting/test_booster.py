@@ -115,6 +115,29 @@ def test_any_number_of_threads_grows_the_same_trees(
     assert thread_counts[-1] == n_threads
 
 
+@pytest.mark.parametrize(("n_threads", "n_features"), [(5, 5), (13, 40), (64, 20)])
+@pytest.mark.parametrize(
+    "params", [BoosterParams(max_leaves=24, min_rows=400), BoosterParams(max_depth=4, min_rows=50)]
+)
+def test_a_large_team_that_splits_several_nodes_at_once_grows_the_same_trees(
+    thread_counts, params, n_threads, n_features
+):
+    data = reference.random_data(40_000, n_features)
+    assert_same(fit(data, params, 1), fit(data, params, 1, n_threads), data)
+    assert thread_counts[-1] == n_threads
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_scores_are_the_same_whether_the_rows_are_routed_or_read_from_the_leaves(thread_counts, n_threads):
+    data = reference.random_data(80_000, 3, 2)
+    data = replace(data, weights=data.weights + 1, is_validation=np.zeros(80_000, bool))
+    params = BoosterParams(max_leaves=9)
+    from_leaves = fit(data, params, 2, n_threads)
+    routed = fit(data, params, 0)
+    routed.resume(from_leaves.get_trees())
+    assert_array_equal(get_scores(from_leaves, data), get_scores(routed, data))
+
+
 def test_the_number_of_threads_may_change_between_rounds(thread_counts, monkeypatch):
     data = reference.random_data(9000, 20)
     alone = fit(data, BoosterParams(max_leaves=5))
@@ -124,7 +147,7 @@ def test_the_number_of_threads_may_change_between_rounds(thread_counts, monkeypa
     assert_same(fit(data, BoosterParams(max_leaves=5), n_threads=3), alone, data)
 
 
-@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize("n_threads", [1, 3, 7])
 @pytest.mark.parametrize("n_bytes", [0, 70_000, 200_000])
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_running_out_of_histogram_slots_changes_nothing(

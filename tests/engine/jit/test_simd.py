@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from oddsmith.engine.jit import intrinsics, simd, vector_math
+from oddsmith.engine.jit import intrinsics, processor, simd, vector_math
+from oddsmith.engine.jit.compress import compress
 from oddsmith.engine.jit.decorators import helper, kernel
 from oddsmith.engine.jit.simd import view
 
@@ -55,6 +56,7 @@ CASES = {
         lambda a, b: simd.cast(a * 2**24, np.int64),
         lambda a, b: (a * 2**24).astype(np.int64),
     ),
+    "to small int64": (FLOATS, 16, lambda a, b: simd.cast(a, np.int64), lambda a, b: a.astype(np.int64)),
     "to float64": (FLOATS, 16, lambda a, b: simd.cast(a, np.float64), lambda a, b: a.astype(np.float64)),
     "to float32": (INTEGERS, 16, lambda a, b: simd.cast(a, np.float32), lambda a, b: a.astype(np.float32)),
     "to bytes": (INTEGERS, 16, lambda a, b: simd.cast(a, np.uint8), lambda a, b: a.astype(np.uint8)),
@@ -68,7 +70,6 @@ CASES = {
     ),
     "interleave": (INTEGERS, 16, lambda a, b: simd.interleave(a, b), lambda a, b: np.c_[a, b].ravel()),
     "every other": (INTEGERS, 32, lambda a, b: simd.every_other(a, 1), lambda a, b: a[1::2].copy()),
-    "reverse": (INTEGERS, 16, lambda a, b: simd.reverse(a), lambda a, b: by_vector(a)[:, ::-1].ravel()),
     "arange": (
         INTEGERS,
         16,
@@ -115,17 +116,42 @@ def test_exp_and_log_are_accurate():
         np.testing.assert_allclose(apply(operation, inputs, 16, expected), expected, rtol=1e-6, atol=2e-7)
 
 
-def test_compress_keeps_the_chosen_lanes_in_order_for_every_mask():
-    @kernel
-    def run(result):
-        for mask in range(2**16):
-            simd.store(result, 16 * mask, simd.compress(simd.arange(16), mask))
+def test_floats_become_int64_without_avx512(monkeypatch):
+    monkeypatch.setattr(processor, "FEATURES", [])
+    inputs = FLOATS * np.float32([1, 2**23, 2**24, 2**50]).repeat(256)
+    inputs[0, [3, 20, 40]] = 2**31, -(2**31), 2**31 - 128
+    expected = inputs[0].astype(np.int64)
+    np.testing.assert_array_equal(apply(lambda a, b: simd.cast(a, np.int64), inputs, 16, expected), expected)
 
-    result = np.zeros((2**16, 16), np.int32)
-    run(result)
-    chosen = np.arange(2**16)[:, None] >> np.arange(16) & 1
-    in_front = np.arange(16) < chosen.sum(axis=1, keepdims=True)
-    np.testing.assert_array_equal(result[in_front], chosen.nonzero()[1])
+
+@pytest.mark.parametrize(("feature", "n_lanes"), [("+avx512f", 16), ("+avx2", 8), ("+neon", 8), (None, 8)])
+def test_compress_puts_the_chosen_lanes_first_for_every_mask(feature, n_lanes, monkeypatch):
+    if feature and feature not in processor.FEATURES:
+        pytest.skip(f"this processor lacks {feature}")
+    monkeypatch.setattr(processor, "FEATURES", [feature])
+
+    @kernel
+    def run(values, result):
+        for mask in range(len(result)):
+            simd.store(result, n_lanes * mask, compress(simd.load(values, 0, n_lanes), mask))
+
+    result = np.zeros((2**n_lanes, n_lanes), np.int32)
+    run(INTEGERS, result)
+    chosen = np.arange(2**n_lanes)[:, None] >> np.arange(n_lanes) & 1 == 1
+    in_front = np.arange(n_lanes) < chosen.sum(axis=1, keepdims=True)
+    np.testing.assert_array_equal(result[in_front], INTEGERS[0, chosen.nonzero()[1]])
+    np.testing.assert_array_equal(result[:, ::-1][~in_front[:, ::-1]], INTEGERS[0, (~chosen).nonzero()[1]])
+
+
+def test_take_reads_at_the_listed_places():
+    @kernel
+    def run(values, indices, result):
+        simd.store(result, 0, simd.take(values, indices, 5, 16))
+
+    indices = RNG.integers(1024, size=21).astype(np.uint32)
+    result = np.zeros(16, np.uint8)
+    run(BYTES[0], indices, result)
+    np.testing.assert_array_equal(result, BYTES[0, indices[5:]])
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -28,6 +28,6 @@ def test_rows_go_to_their_sides_and_nothing_else_changes(low, span, start, stop,
     rows = before[depth % 2, start:stop]
     left = (low <= codes[rows]) & (codes[rows] <= low + span)
     target = row_indices[1 - depth % 2]
-    assert [sorted(target[a:b]) for a, b in node_ranges[1:]] == [sorted(rows[left]), sorted(rows[~left])]
+    assert [list(target[a:b]) for a, b in node_ranges[1:]] == [list(rows[left]), list(rows[~left][::-1])]
     target[start:stop] = before[1 - depth % 2, start:stop]
     assert_array_equal(row_indices, before)

@@ -10,7 +10,8 @@ from oddsmith.engine.boosting import shard as shards
 from oddsmith.engine.boosting.base import BaseBooster
 from oddsmith.engine.boosting.fold_data import FoldData
 from oddsmith.engine.boosting.params import BoosterParams
-from oddsmith.engine.boosting.rounds import N_SPARE_SLOTS, ThreadState, boost, make_buffers
+from oddsmith.engine.boosting.rounds import boost
+from oddsmith.engine.boosting.team import count_groups, make_team, make_thread_state
 from oddsmith.engine.jit.lookup import LOOKUP_PADDING
 from oddsmith.engine.jit.memory import aligned, round_up
 from oddsmith.engine.jit.threads import ThreadPool
@@ -43,7 +44,8 @@ class ThreadedBooster(BaseBooster):
         self._max_threads = min(pool.size, n_useful, n_rows // BLOCK_ROWS)
         histogram_size = int(layout.panel_starts[-1])
         n_slots = min(max_leaves, _MAX_HISTOGRAM_BYTES // max(1, 8 * histogram_size))
-        self._histograms = aligned((n_slots + N_SPARE_SLOTS + self._max_threads, histogram_size), np.int64)
+        n_spare = count_groups(self._shard, self._max_threads) + self._max_threads
+        self._histograms = aligned((n_slots + n_spare, histogram_size), np.int64)
         self._growers = [make_grower(self._tree_params, layout, n_slots) for _ in range(self._max_threads)]
         self._loss_sums = self._update_and_sum()
 
@@ -80,14 +82,13 @@ class ThreadedBooster(BaseBooster):
 
     def _run_rounds(self, n_rounds: int) -> None:
         n_threads = self._pool.choose_n_threads(self._max_threads)
-        max_leaves = self._tree_params.max_leaves
-        buffers = make_buffers(self._shard.layout, self._histograms, n_threads, max_leaves, self._width)
+        team = make_team(self._shard, self._growers[0], self._histograms, n_threads, self._width)
         shard_sums = np.zeros((n_rounds + 1, n_threads, len(self._loss_sums)), np.int64)
         shard_sums[0, 0] = self._loss_sums
-        run = partial(boost, self.n_rounds + 1, shard_sums, self._round_params, buffers)
+        run = partial(boost, self.n_rounds + 1, self._data.n_rows, shard_sums, self._round_params, team)
         tasks = []
         for rank, shard in enumerate(shards.divide(self._shard, n_threads)):
-            thread = ThreadState(rank, shard, self._growers[rank], np.zeros(len(shard.scores), np.int64))
+            thread = make_thread_state(rank, shard, self._growers[rank], team)
             packed, gains = self._allocate_trees(n_rounds * self._n_trees_per_round)
             tasks.append(partial(run, thread, packed, gains))
         self._pool.run_parallel(tasks)

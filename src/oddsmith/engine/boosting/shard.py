@@ -14,14 +14,17 @@ from oddsmith.engine.boosting.fold_data import FoldData
 from oddsmith.engine.boosting.losses import LANES, compute_hessians, update_gradients
 from oddsmith.engine.boosting.params import RoundParams
 from oddsmith.engine.jit import simd
+from oddsmith.engine.jit.compress import compress
 from oddsmith.engine.jit.decorators import helper, kernel
-from oddsmith.engine.jit.intrinsics import count_ones, peek
+from oddsmith.engine.jit.intrinsics import count_ones, peek, poke
 from oddsmith.engine.jit.memory import aligned, round_up
+from oddsmith.engine.jit.processor import N_LANES
 from oddsmith.engine.jit.random import Key, hash_key, random_below, random_uniforms
 from oddsmith.engine.jit.simd import Vector, absolute, cast, full, load, reduce_sum, store, view, where
 from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees import layout as layouts
 from oddsmith.engine.trees.arrays import FEATURE, PackedTrees, get_tree
+from oddsmith.engine.trees.grow import Grower
 from oddsmith.engine.trees.layout import FeatureCodes, Layout, RowCodes
 from oddsmith.engine.trees.partition import get_node_rows
 from oddsmith.engine.trees.route import add_tree, make_leaf_buffer
@@ -32,6 +35,7 @@ TRAINING_LOSS, VALIDATION_LOSS, GRADIENT_SIZES = range(3)
 
 _MAX_SCALE = 2.0**40
 _SPARE_ROWS = 40  # room in the sums for a sample that happens to be large
+_ROWS_IN_CACHE = 1 << 15  # whose scores stay there while each leaf adds to them
 
 
 class Shard(NamedTuple):
@@ -88,7 +92,7 @@ def count_rows_and_weights(data: FoldData) -> Int64s:
 
 @helper
 def _load_training_weights(weights: Float32s, is_validation: UInt8s, row: int) -> Vector:
-    return where(load(is_validation, row, LANES) > 0, 0, load(weights, row, LANES))
+    return where(load(is_validation, row, N_LANES) > 0, 0, load(weights, row, N_LANES))
 
 
 @kernel
@@ -105,10 +109,10 @@ def update_and_sum(shard: Shard, loss_code: int, loss_sums: Int64s) -> None:
     loss_sums[VALIDATION_LOSS] += reduce_sum(validation)
     for output in range(len(shard.gradients)):
         gradients = shard.gradients[output]
-        total = full(np.int64(0), LANES)
-        for row in range(shard.start, shard.stop, LANES):
+        total = full(np.int64(0), N_LANES)
+        for row in range(shard.start, shard.stop, N_LANES):
             weight = _load_training_weights(weights, is_validation, row)
-            size = absolute(load(gradients, row, LANES)) * weight * FIXED_POINT_SCALE
+            size = absolute(load(gradients, row, N_LANES)) * weight * FIXED_POINT_SCALE
             total += cast(where(size > 0, size + 1, 0), np.int64)  # rounded up, to be an upper bound
         loss_sums[GRADIENT_SIZES + output] += reduce_sum(total)
 
@@ -173,13 +177,13 @@ def quantize(shard: Shard, this_round: Round, outputs: Int64s, list_rows: bool) 
     scale, threshold = choose_scale(this_round, outputs)
     rounding_key = hash_key(round_key, outputs[0])
     n_rows = shard.gradients.shape[1]
-    total = full(np.int64(0), LANES)
+    total = full(np.int64(0), N_LANES)
     end = shard.start
-    for row in range(shard.start, shard.stop, LANES):
-        gradient = load(shard.gradients, outputs[0] * n_rows + row, LANES)
+    for row in range(shard.start, shard.stop, N_LANES):
+        gradient = load(shard.gradients, outputs[0] * n_rows + row, N_LANES)
         for k in range(1, len(outputs)):
-            gradient += load(shard.gradients, outputs[k] * n_rows + row, LANES)
-        rows = simd.arange(LANES) + row
+            gradient += load(shard.gradients, outputs[k] * n_rows + row, N_LANES)
+        rows = simd.arange(N_LANES) + row
         weight = _load_training_weights(shard.weights, shard.is_validation, row)
         is_sampled = weight > 0
         if params.by_gradient:
@@ -196,7 +200,7 @@ def quantize(shard: Shard, this_round: Round, outputs: Int64s, list_rows: bool) 
         store(shard.grad_hess, row, grad_hess)
         total += grad_hess
         if list_rows:
-            store(shard.row_indices, end, simd.compress(view(rows, np.uint32), simd.bits(is_sampled)))
+            store(shard.row_indices, end, compress(view(rows, np.uint32), simd.bits(is_sampled)))
             end += count_ones(simd.bits(is_sampled))
     return reduce_sum(total), end - shard.start
 
@@ -207,6 +211,22 @@ def sum_node(grad_hess: Int64s, row_indices: UInt32s, node_ranges: Int64s, node:
     for row in get_node_rows(row_indices, node_ranges, node, depth):
         total += peek(grad_hess, row)
     return total
+
+
+@helper
+def add_to_leaves(shard: Shard, output: int, grower: Grower, node_ranges: Int64s, values: Float32s) -> None:
+    """Add a new tree's values to one score of the rows that it was grown on, which needs no routing."""
+    scores = shard.scores[output]
+    n_parts = (shard.stop - shard.start) // max(_ROWS_IN_CACHE, 100 * grower.state.n_leaves) + 1
+    for part in range(n_parts):
+        for leaf in range(grower.state.n_leaves):
+            node = grower.leaf_nodes[leaf]
+            rows = get_node_rows(shard.row_indices, node_ranges, node, grower.nodes[node].depth)
+            n_rows, value = len(rows), values[leaf]
+            k = n_parts - 1 - part if n_rows and peek(rows, 0) > peek(rows, n_rows - 1) else part
+            for position in range(k * n_rows // n_parts, (k + 1) * n_rows // n_parts):
+                row = peek(rows, position)
+                poke(scores, row, peek(scores, row) + value)
 
 
 @helper

@@ -23,7 +23,7 @@ from oddsmith.engine.trees.grow import NO_NODE, Grower
 from oddsmith.engine.trees.histogram import combine
 from oddsmith.engine.trees.layout import Layout
 from oddsmith.engine.trees.records import SPLIT, TreeParams, get_hessian
-from oddsmith.engine.trees.split import find_best_split
+from oddsmith.engine.trees.split import search_panels, start_search
 
 # The entries of a node's *summary*, as workers send it. Its histogram starts on the second cache line.
 N_ROWS, GRAD_HESS, HISTOGRAM = 0, 1, 8
@@ -66,7 +66,7 @@ class SpeculativeGrower:
         self.grower = grow.make_grower(params, layout, n_slots=0)
         self._layout = layout
         size = int(layout.panel_starts[-1])
-        indices = np.zeros(2 * params.max_leaves, np.int64)
+        indices = np.zeros(len(self.grower.nodes), np.int64)
         skipped = np.zeros(max(1, _MAX_BYTES_PER_TRIP // max(1, 8 * size)), np.int64)
         self._cache = NodeCache(np.zeros(1, _CACHED_NODE), aligned((1, size), np.int64), indices, skipped)
         self._n_cached = 0
@@ -151,14 +151,17 @@ def _replay(cache: NodeCache, grower: Grower, layout: Layout, splits: Int32s, ga
         if index == NO_NODE:
             break
         cached = cache.nodes[cache.indices[index]]
-        left = state.n_nodes
         if cached.state == _SEARCHED:
             cache.skipped[n_skipped] = cache.indices[index]
             n_skipped += 1
-        elif grow.split_node(grower, index, cached.n_left, layout, splits, gains):
+            continue
+        node = grower.nodes[index]
+        grow.reserve_children(grower, node)
+        grow.make_children(grower, node, cached.n_left, layout)
+        if grow.split_node(grower, node, layout, splits, gains):
             _resolve(cached, _ACCEPTED, cache)
-            for child in grow.order_by_size(grower, left):  # in the order of a fit in memory
-                _visit(child, cached.left_child + child - left, cache, grower, layout)
+            for child in grow.order_by_size(grower, node.left):  # in the order of a fit in memory
+                _visit(child, cached.left_child + child - node.left, cache, grower, layout)
         else:
             _resolve(cached, _REFUSED, cache)
             _visit(index, cached.left_child + 1 - cached.built_side, cache, grower, layout)
@@ -172,7 +175,9 @@ def _visit(index: int, cache_index: int, cache: NodeCache, grower: Grower, layou
     cache.indices[index] = cache_index
     if cached.state == _NEW:
         all_panels = range(len(layout.panel_starts) - 1)
-        find_best_split(cached.split, node, cache.histograms[cached.slot], grower, layout, all_panels)
+        weights = grower.lane_weights[0]
+        start_search(cached.split, node, weights, grower.params, layout)
+        search_panels(cached.split, node, cache.histograms[cached.slot], weights, grower, layout, all_panels)
     grow.update_best(node, cached.split)
     if cached.state == _NEW:
         cached.state = _SEARCHED

@@ -19,5 +19,8 @@ def _features() -> list[str]:
 
 
 NAME: str = _config.CPU_NAME or binding.get_host_cpu_name()
-FEATURES = _features()
-HAS_AVX512 = "+avx512f" in FEATURES
+# Every 64-bit ARM processor has NEON, though LLVM does not list it on every system.
+_IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
+FEATURES = _features() + ["+neon"] * _IS_ARM
+# The 32-bit lanes that suit a kernel whose results do not depend on that count. NEON takes two registers.
+N_LANES = 16 if "+avx512f" in FEATURES else 8

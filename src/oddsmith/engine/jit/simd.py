@@ -20,8 +20,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from oddsmith.engine.jit import processor
 from oddsmith.engine.jit.intrinsics import INT32, INT64, Definition, Emitter, Type, operation
-from oddsmith.engine.jit.processor import HAS_AVX512
 
 Vector: TypeAlias = Any  # a vector in a kernel
 
@@ -147,6 +147,24 @@ def load_column(matrix: Type, row: Type, column: Type, n_lanes: Type) -> Definit
 
 
 @operation
+def take(array: Type, indices: Type, offset: Type, n_lanes: Type) -> Definition:
+    """`array.flat[indices[offset : offset + n_lanes]]`, of two arrays. A processor's gather is slower."""
+    result = VectorType(array.dtype, n_lanes.literal_value)
+
+    def read(emit: Emitter, array_type: Type, array: ir.Value, at_type: Type, at: ir.Value) -> ir.Value:
+        pair = Emitter(emit.context, emit.builder, (array_type, at_type), (array, at))
+        return emit.builder.load(pair.flat_address(emit.llvm_type(array_type.dtype)))
+
+    def write(emit: Emitter) -> ir.Value:
+        places = (emit.builder.add(emit.argument(2, types.int64), INT64(k)) for k in range(result.n_lanes))
+        wanted = (read(emit, indices, emit.values[1], types.int64, place) for place in places)
+        values = (read(emit, array, emit.values[0], indices.dtype, index) for index in wanted)
+        return from_scalars(emit, result, values)
+
+    return result, write
+
+
+@operation
 def full(scalar: Type, n_lanes: Type) -> Definition:
     result = VectorType(types.unliteral(scalar), n_lanes.literal_value)
     return result, lambda emit: _broadcast(emit, 0, result)
@@ -181,11 +199,31 @@ def cast(vector: Type, dtype: Type) -> Definition:
         method = "fpext" if is_wider else "fptrunc"
     elif _is_float(vector.dtype):
         method = "fptosi"
+        if is_wider and not {"+avx512dq", "+neon"} & set(processor.FEATURES):
+            return result, _float32_to_int64
     elif _is_float(result.dtype):
         method = "sitofp" if vector.dtype.signed else "uitofp"
     else:
         method = ("sext" if vector.dtype.signed else "zext") if is_wider else "trunc"
     return result, lambda emit: getattr(emit.builder, method)(emit.values[0], emit.llvm_type(result))
+
+
+def _float32_to_int64(emit: Emitter) -> ir.Value:
+    """AVX2 converts whole vectors only to int32, which is used if all lanes fit."""
+    builder = emit.builder
+    values = emit.values[0]
+    n_lanes = values.type.count
+    result = cgutils.alloca_once(builder, ir.VectorType(INT64, n_lanes))
+    sizes = emit.call(f"llvm.fabs.v{n_lanes}f32", values.type, values)
+    is_large = builder.fcmp_ordered(">=", sizes, ir.Constant(values.type, [2.0**31] * n_lanes))
+    any_is_large = emit.call(f"llvm.vector.reduce.or.v{n_lanes}i1", ir.IntType(1), is_large)
+    with builder.if_else(any_is_large, likely=False) as (then, otherwise):
+        with then:
+            builder.store(builder.fptosi(values, result.allocated_type), result)
+        with otherwise:
+            narrow = builder.fptosi(values, ir.VectorType(INT32, n_lanes))
+            builder.store(builder.sext(narrow, result.allocated_type), result)
+    return builder.load(result)
 
 
 @operation
@@ -210,11 +248,6 @@ def interleave(even: Type, odd: Type) -> Definition:
     return VectorType(even.dtype, len(lanes)), lambda emit: shuffle(emit, lanes, *emit.values)
 
 
-@operation
-def reverse(vector: Type) -> Definition:
-    return vector, lambda emit: shuffle(emit, range(vector.n_lanes)[::-1], emit.values[0])
-
-
 def _from_llvm(name: str) -> Callable[[Vector], Any]:
     """An LLVM intrinsic of one vector. It gives a vector, or a scalar if it is a reduction."""
 
@@ -237,32 +270,3 @@ def bits(mask: Type) -> Definition:
     """A mask as an integer, with lane 0 in the lowest bit."""
     packed = ir.IntType(mask.n_lanes)
     return types.int64, lambda emit: emit.builder.zext(emit.builder.bitcast(emit.values[0], packed), INT64)
-
-
-@operation
-def compress(vector: Type, chosen: Type) -> Definition:
-    """The lanes whose bits are set in `chosen`, moved to the front. The other lanes hold anything.
-
-    LLVM's own intrinsic is used only with AVX-512. On ARM with SVE, LLVM 20 to 22 compile it wrongly.
-    """
-
-    def with_avx512(emit: Emitter) -> ir.Value:
-        result = emit.llvm_type(vector)
-        packed = emit.builder.trunc(emit.values[1], ir.IntType(vector.n_lanes))
-        mask = emit.builder.bitcast(packed, ir.VectorType(ir.IntType(1), vector.n_lanes))
-        name = f"llvm.experimental.vector.compress.{_llvm_suffix(vector)}"
-        return emit.call(name, result, emit.values[0], mask, ir.Constant(result, ir.Undefined))
-
-    def one_by_one(emit: Emitter) -> ir.Value:
-        builder = emit.builder
-        result = cgutils.alloca_once(builder, emit.llvm_type(vector))
-        first = builder.bitcast(result, emit.llvm_type(vector.dtype).as_pointer())
-        n_chosen = INT64(0)
-        for k in range(vector.n_lanes):
-            # Every lane is written, to spare a branch. The next lane overwrites one that was not chosen.
-            builder.store(builder.extract_element(emit.values[0], INT32(k)), builder.gep(first, [n_chosen]))
-            is_chosen = builder.and_(builder.lshr(emit.argument(1, types.int64), INT64(k)), INT64(1))
-            n_chosen = builder.add(n_chosen, is_chosen)
-        return builder.load(result)
-
-    return vector, with_avx512 if HAS_AVX512 else one_by_one

@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.core.arrays import Array, Float32s
 from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.intrinsics import Definition, Type, operation, peek, poke
-from oddsmith.engine.jit.processor import HAS_AVX512
+from oddsmith.engine.jit.processor import N_LANES
 from oddsmith.engine.jit.simd import VectorType, full, lane, load, store
 
 ROW_MULTIPLE = 4  # the rows of a product must be a multiple of this, and its columns of the next
@@ -18,7 +18,7 @@ LANES = 16
 # For `multiply`. Numba would compile it again for each of Python's own True and False.
 TRANSPOSED = np.bool_(True)
 AS_IT_IS = np.bool_(False)
-_STRIP_BYTES = 128 if HAS_AVX512 else 64  # two registers, so that the sums of four rows stay in eight
+_STRIP_BYTES = 8 * N_LANES  # two registers, so that the sums of four rows stay in eight
 
 
 @operation

@@ -4,8 +4,11 @@ It sees sums and counts, never rows, so it is the same wherever the rows lie. To
 
 1. `init_root`.
 2. Search each new node's histogram, give the result to `update_best`, and `push` the node.
-3. `pop` a node, partition its rows and `split_node`. Go back to 2, until there is nothing to pop.
+3. `pop` a node, `reserve_children`, partition its rows, `make_children` and `split_node`. Go back to 2,
+   until there is nothing to pop.
 4. `set_leaf_values`.
+
+A node's children may be made and searched while it is still in the queue. Only `split_node` changes the tree.
 """
 
 import math
@@ -23,6 +26,7 @@ from oddsmith.engine.trees.records import NODE, Node, Split, TreeParams, get_gra
 
 NO_NODE = -1
 NO_SLOT = -1
+NOT_PARTITIONED = -1
 
 _MAX_HESSIAN = 2.0**31 - 1  # the split search holds hessians as int32
 _LARGE_NODE = 64  # in multiples of `min_rows`
@@ -35,18 +39,18 @@ _STATE = [("scale", "f8"), ("n_nodes", "i8"), ("n_leaves", "i8"), ("n_queued", "
 class Grower(NamedTuple):
     params: TreeParams
     state: Any  # a _STATE record
-    nodes: Array  # NODE records. The root is node 0, and a right child follows its left sibling
+    nodes: Array  # NODE records. The root is node 0
     leaf_nodes: Int32s  # the node of each leaf
     queue: Int32s  # a binary heap of the nodes that have a split
     free_slots: Int32s  # a stack of the places where a histogram can be kept
-    lane_weights: Float32s  # scratch for `split.find_best_split`
+    lane_weights: Float32s  # (2, n_lanes): scratch for the searches of two siblings
 
 
 def make_grower(params: TreeParams, layout: Layout, n_slots: int) -> Grower:
-    nodes = np.zeros(2 * params.max_leaves, NODE)
+    nodes = np.zeros(4 * params.max_leaves, NODE)  # even a leaf may have reserved two children
     leaf_nodes, queue = np.zeros((2, params.max_leaves), np.int32)
     free_slots = np.zeros(n_slots, np.int32)
-    lane_weights = np.zeros(layout.lanes.shape[1], np.float32)
+    lane_weights = np.zeros((2, layout.lanes.shape[1]), np.float32)
     return Grower(params, np.zeros(1, _STATE)[0], nodes, leaf_nodes, queue, free_slots, lane_weights)
 
 
@@ -71,6 +75,8 @@ def init_root(grower: Grower, grad_hess: int, n_rows: int, scale: float, key: Ke
 def _init_node(node: Node, grad_hess: int, n_rows: int, key: Key, params: TreeParams, scale: float) -> None:
     node.grad_hess = grad_hess
     node.n_rows = n_rows
+    node.n_left = NOT_PARTITIONED
+    node.left = 0
     node.key = key
     node.slot = NO_SLOT
     node.split.gain = 0
@@ -158,22 +164,50 @@ def pop(grower: Grower) -> int:
 
 
 @helper
-def split_node(
-    grower: Grower, index: int, n_left: int, layout: Layout, splits: Int32s, gains: Float32s
-) -> bool:
-    """Make the next two nodes the children of node `index`, and write its split into `splits` and `gains`.
+def reserve_children(grower: Grower, node: Node) -> None:
+    """Set `node.left`. A node whose split was refused keeps the places that it has."""
+    if node.left == 0:
+        node.left = grower.state.n_nodes
+        grower.state.n_nodes += 2
 
-    If a child would have too few rows, raise the node's `min_hessian` to bar that split, and return False.
-    """
-    params, state = grower.params, grower.state
-    node = grower.nodes[index]
-    split = node.split
+
+@helper
+def make_children(grower: Grower, node: Node, n_left: int, layout: Layout) -> bool:
+    """Ready a node's children for their search, unless one has too few rows. Return whether that was done."""
+    params, split = grower.params, node.split
+    node.n_left = n_left
     sums = split.left_grad_hess, node.grad_hess - split.left_grad_hess
     counts = n_left, node.n_rows - n_left
     if min(counts) < params.min_rows:
-        hessian = get_hessian(sums[0] if counts[0] < counts[1] else sums[1])
-        enough = hessian * (params.min_rows - 0.5) / max(1, min(counts))
+        return False
+    for side in range(2):
+        child = grower.nodes[node.left + side]
+        _init_node(child, sums[side], counts[side], hash_key(node.key, side), params, grower.state.scale)
+        child.depth = node.depth + 1
+        child.interaction_sets = node.interaction_sets & layout.interaction_sets[split.lane]
+        child.lower, child.upper = node.lower, node.upper
+    direction = layout.lanes[LANE.direction, split.lane]
+    if direction != 0:  # a monotone constraint: no later value on one side may pass one on the other
+        left, right = grower.nodes[node.left], grower.nodes[node.left + 1]
+        lower, higher = (left, right) if direction > 0 else (right, left)
+        lower.upper = higher.lower = (_node_value(grower, left) + _node_value(grower, right)) / 2
+    return True
+
+
+@helper
+def split_node(grower: Grower, node: Node, layout: Layout, splits: Int32s, gains: Float32s) -> bool:
+    """Make a node's children leaves of the tree, and write its split into `splits` and `gains`.
+
+    If a child would have too few rows, raise the node's `min_hessian` to bar that split, and return False.
+    """
+    params, state, split = grower.params, grower.state, node.split
+    n_fewer = min(node.n_left, node.n_rows - node.n_left)
+    if n_fewer < params.min_rows:
+        is_left = 2 * node.n_left < node.n_rows
+        hessian = get_hessian(split.left_grad_hess if is_left else node.grad_hess - split.left_grad_hess)
+        enough = hessian * (params.min_rows - 0.5) / max(1, n_fewer)
         node.min_hessian = min(_MAX_HESSIAN, max(hessian + 1.0, enough))
+        node.n_left = NOT_PARTITIONED
         split.gain = 0
         return False
 
@@ -184,24 +218,12 @@ def split_node(
     gains[number] = split.gain / state.scale
     if node.depth > 0:
         poke(splits, node.link, number)
-
     for side in range(2):
-        child = grower.nodes[state.n_nodes + side]
-        _init_node(child, sums[side], counts[side], hash_key(node.key, side), params, state.scale)
-        child.depth = node.depth + 1
-        child.interaction_sets = node.interaction_sets & layout.interaction_sets[split.lane]
-        child.lower, child.upper = node.lower, node.upper
+        child = grower.nodes[node.left + side]
         child.leaf = state.n_leaves if side else node.leaf  # the left child keeps its parent's number
         child.link = number * N_SPLIT_FIELDS + LEFT + side
         poke(splits, child.link, ~child.leaf)
-        grower.leaf_nodes[child.leaf] = state.n_nodes + side
-
-    direction = layout.lanes[LANE.direction, split.lane]
-    if direction != 0:  # a monotone constraint: no later value on one side may pass one on the other
-        left, right = grower.nodes[state.n_nodes], grower.nodes[state.n_nodes + 1]
-        lower, higher = (left, right) if direction > 0 else (right, left)
-        lower.upper = higher.lower = (_node_value(grower, left) + _node_value(grower, right)) / 2
-    state.n_nodes += 2
+        grower.leaf_nodes[child.leaf] = node.left + side
     state.n_leaves += 1
     return True
 

@@ -8,7 +8,7 @@ from oddsmith.engine.jit.intrinsics import peek, poke, prefetch
 from oddsmith.engine.jit.simd import Vector, full, lane, load, store
 from oddsmith.engine.trees.layout import LANE, PANEL, TILE, Layout, RowCodes
 
-_PREFETCH_ROWS = 24  # the rows of a small node lie far apart, so fetch them about one memory latency early
+_PREFETCH_ROWS = 48  # the rows of a small node lie far apart, so fetch them about one memory latency early
 
 
 @helper
@@ -53,6 +53,9 @@ def _add_tile(
     # Bin 0 of lane k is at `base + k`, with one base for each panel.
     first_base = np.int64(peek(offsets, 0))
     second_base = np.int64(peek(offsets, PANEL)) - PANEL if n_lanes > PANEL else 0
+    for position in range(min(_PREFETCH_ROWS, len(rows))):
+        prefetch(tile, peek(rows, position) * width)
+        prefetch(grad_hess, peek(rows, position))
     for position in range(len(rows)):
         later_row = peek(rows, min(position + _PREFETCH_ROWS, len(rows) - 1))
         prefetch(tile, later_row * width)

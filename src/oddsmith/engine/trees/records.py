@@ -41,12 +41,14 @@ _NODE_FIELDS = [
     ("split", SPLIT),  # the best so far; none if its gain is 0
     ("grad_hess", "i8"),
     ("n_rows", "i8"),
+    ("n_left", "i8"),  # the rows that its split sends left, once they are partitioned
     ("key", "u8"),  # hashed from the path, so that random draws do not depend on the order of growth
     ("interaction_sets", "i8"),  # a bit for each set that holds every feature on the path
     ("min_hessian", "f8"),  # of each child, in integer units
     ("lower", "f8"),  # the bounds that monotone constraints put on its value
     ("upper", "f8"),
     ("depth", "i4"),
+    ("left", "i4"),  # its left child, which the right one follows; 0 until their places are reserved
     ("slot", "i4"),  # where its histogram is kept
     ("leaf", "i4"),  # its number among the leaves
     ("link", "i4"),  # the flat offset, in the tree's table of splits, of its parent's link to it

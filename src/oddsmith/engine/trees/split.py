@@ -1,4 +1,4 @@
-"""The best split of a node, from its histogram, for sixteen features at a time.
+"""The best split of a node, from its histogram, for a vector of features at a time.
 
 With a = H_left + λ and b = H_right + λ, the second-order gain G_left²/a + G_right²/b − G²/(H + λ) is
 (G_left·b − G_right·a)² / (a·b·(a + b)) plus a constant. That form has no cancellation, so float32 is
@@ -17,7 +17,8 @@ import numpy as np
 from oddsmith.core.arrays import Float32s, Int32s, Int64s
 from oddsmith.engine.jit import simd
 from oddsmith.engine.jit.decorators import helper
-from oddsmith.engine.jit.intrinsics import peek, poke
+from oddsmith.engine.jit.intrinsics import count_ones, peek, poke
+from oddsmith.engine.jit.processor import N_LANES
 from oddsmith.engine.jit.random import hash_key, random_below, random_uniforms
 from oddsmith.engine.jit.simd import Vector, arange, bits, cast, full, lane, load, store, view, where
 from oddsmith.engine.trees.grow import Grower, can_split
@@ -38,23 +39,11 @@ class SplitContext(NamedTuple):
 
 
 @helper
-def find_best_split(
-    best: Split, node: Node, histogram: Int64s, grower: Grower, layout: Layout, panels: range
-) -> None:
-    """Write the node's best split within some panels into `best`. Its gain is 0 if there is none."""
-    params = grower.params
+def start_search(best: Split, node: Node, weights: Float32s, params: TreeParams, layout: Layout) -> None:
+    """Empty `best`, and give each lane a factor for its raw gains: 0 if a constraint or sampling bars it."""
     best.gain = 0
     if not can_split(node, params):
         return
-    _set_lane_weights(grower.lane_weights, node, layout, params)
-    context = SplitContext(node, params.l2 * grower.state.scale, params.threshold_noise, params.stride)
-    for panel in panels:
-        search_panel(best, context, histogram, grower.lane_weights, layout, panel)
-
-
-@helper
-def _set_lane_weights(weights: Float32s, node: Node, layout: Layout, params: TreeParams) -> None:
-    """Give each lane a factor for its raw gains: 0 where an interaction constraint or sampling bars it."""
     # Booleans are counted by arithmetic here, since branches on random draws cannot be predicted.
     n_candidates = 0
     for k in range(layout.n_features):
@@ -77,45 +66,65 @@ def _set_lane_weights(weights: Float32s, node: Node, layout: Layout, params: Tre
 
 
 @helper
+def search_panels(
+    best: Split,
+    node: Node,
+    histogram: Int64s,
+    weights: Float32s,
+    grower: Grower,
+    layout: Layout,
+    panels: range,
+) -> None:
+    """Put the node's best split within some panels into `best`, if it gains more than the one there."""
+    params = grower.params
+    if can_split(node, params):
+        context = SplitContext(node, params.l2 * grower.state.scale, params.threshold_noise, params.stride)
+        for panel in panels:
+            search_panel(best, context, histogram, weights, layout, panel)
+
+
+@helper
 def search_panel(
     best: Split, context: SplitContext, histogram: Int64s, lane_weights: Float32s, layout: Layout, panel: int
 ) -> None:
-    """Put the panel's best split into `best`, if it gains more than the one there."""
-    weights = load(lane_weights, panel * PANEL, PANEL)
-    if not bits(weights > 0):
-        return
     sums = histogram[peek(layout.panel_starts, panel) : peek(layout.panel_starts, panel + 1)]
     gradient = float(get_gradient(context.node.grad_hess))
     hessian = get_hessian(context.node.grad_hess) + context.l2
     # Missing values are in bin 0. A scan from there sends them left, and a scan from bin 1 right.
     has_missing = bits(load(sums, 0, PANEL) == 0) != _ALL_LANES
+    low = high = -1
     for first_bin in range(2 if has_missing else 1):
-        raw_gains, last_bins = _scan_bins(context, sums, weights, layout.lanes, panel * PANEL, first_bin)
-        raw_gain = simd.reduce_max(raw_gains)
-        gain = (raw_gain - gradient * gradient * context.l2 / hessian) / (hessian + context.l2)
-        if gain > best.gain:
-            k = 0
-            while lane(raw_gains, k) < raw_gain:
-                k += 1
-            best.gain = gain
-            best.lane = panel * PANEL + k
-            _set_range(best, context.node.grad_hess, sums[k:], layout.lanes, first_bin, lane(last_bins, k))
+        for first_lane in range(panel * PANEL, (panel + 1) * PANEL, N_LANES):
+            weights = load(lane_weights, first_lane, N_LANES)
+            if not bits(weights > 0):
+                continue
+            raw_gains, last_bins = _scan_bins(context, sums, weights, layout.lanes, first_lane, first_bin)
+            raw_gain = simd.reduce_max(raw_gains)
+            gain = (raw_gain - gradient * gradient * context.l2 / hessian) / (hessian + context.l2)
+            if gain > best.gain:
+                is_best = bits(raw_gains == raw_gain)
+                k = count_ones(~is_best & (is_best - 1))  # the first of those lanes
+                best.gain = gain
+                best.lane = first_lane + k
+                low, high = first_bin, lane(last_bins, k)
+    if low >= 0:
+        _set_range(best, context.node.grad_hess, sums[best.lane % PANEL :], layout.lanes, low, high)
 
 
 @helper
 def _scan_bins(
     context: SplitContext, sums: Int64s, weights: Vector, lanes: Int32s, first_lane: int, first_bin: int
 ) -> tuple[Vector, Vector]:
-    """From a panel's sums: each lane's greatest raw gain, and the last bin on the left side of that split."""
+    """For some lanes of a panel: the greatest raw gain, and the last bin on the left side of that split."""
     n_lanes = lanes.shape[1]
-    direction = cast(load(lanes, LANE.direction * n_lanes + first_lane, PANEL), np.float32)
-    ordered = load(lanes, LANE.ordered * n_lanes + first_lane, PANEL)
+    direction = cast(load(lanes, LANE.direction * n_lanes + first_lane, N_LANES), np.float32)
+    ordered = load(lanes, LANE.ordered * n_lanes + first_lane, N_LANES)
     carry_mask = simd.interleave(ordered, ordered)  # a category's left side is its own bin alone
     gradient, hessian = get_gradient(context.node.grad_hess), get_hessian(context.node.grad_hess)
     min_hessian = int(context.node.min_hessian)
 
     # `noise` is a random int32 in each lane. It gives factors from weight · (1 − threshold_noise) to weight.
-    noise = view(random_uniforms(~context.node.key, arange(PANEL) + first_lane), np.int32) * _SCRAMBLE
+    noise = view(random_uniforms(~context.node.key, arange(N_LANES) + first_lane), np.int32) * _SCRAMBLE
     mean_factor = weights * (1 - context.threshold_noise / 2)
     noise_scale = weights * (context.threshold_noise * 2.0**-32)
     n_skipped = random_below(context.node.key, context.stride)
@@ -123,18 +132,18 @@ def _scan_bins(
     if context.stride > 1:
         strides_from = PANEL * peek(lanes, LANE.n_unstrided_bins * n_lanes + first_lane)
 
-    left = view(full(np.int64(0), PANEL), np.int32)  # each lane's hessian and gradient, side by side
-    best_gains = full(np.float32(0), PANEL)
-    best_bins = full(np.int32(0), PANEL)
+    left = view(full(np.int64(0), N_LANES), np.int32)  # each lane's hessian and gradient, side by side
+    best_gains = full(np.float32(0), N_LANES)
+    best_bins = full(np.int32(0), N_LANES)
     bins = best_bins + first_bin
-    at = first_bin * PANEL
+    at = first_bin * PANEL + first_lane % PANEL
     while at < len(sums):
-        left = (left & carry_mask) + view(load(sums, at, PANEL), np.int32)
+        left = (left & carry_mask) + view(load(sums, at, N_LANES), np.int32)
         if at >= strides_from:
-            for _ in range(min(n_skipped, (len(sums) - at) // PANEL - 1)):
+            for _ in range(min(n_skipped, (len(sums) - 1 - at) // PANEL)):
                 bins += 1
                 at += PANEL
-                left += view(load(sums, at, PANEL), np.int32)
+                left += view(load(sums, at, N_LANES), np.int32)
             n_skipped = context.stride - 1
         left_hessian, left_gradient = simd.every_other(left, 0), simd.every_other(left, 1)
         right_hessian = hessian - left_hessian
