@@ -11,6 +11,7 @@ from scipy.special import expit, softmax
 
 from oddsmith import CalibratedBoostingClassifier, GradientBoostingClassifier
 from oddsmith.engine.bins.categories import EncodingParams
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.training import derived, train
 from oddsmith.training.constraints import Constraints
 from oddsmith.training.inputs import make_dataset
@@ -79,7 +80,9 @@ def count_false_selections() -> None:
             people = np.arange(N_ROWS) // (5 if "groups" in kind else 1)
             dataset = make_dataset(X.iloc[people], y[people], weights, people if "groups" in kind else None)
             constraints = Constraints.from_options(dataset.schema, dataset.n_classes)
-            plan = derived.derive_features(dataset, EncodingParams(max_combinations=12), constraints)
+            plan = derived.derive_features(
+                dataset, EncodingParams(max_combinations=12), constraints, ThreadPool(1)
+            )
             n_passed += bool(plan.derivations)
         print(f"  {kind:16} {n_passed}")
 

@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 
 from oddsmith import CalibratedBoostingClassifier, GradientBoostingClassifier
 from oddsmith.engine.bins.categories import EncodingParams
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.training.constraints import Constraints
 from oddsmith.training.derived import derive_features
 from oddsmith.training.inputs import make_dataset
@@ -15,7 +16,9 @@ from oddsmith.training.inputs import make_dataset
 def plan(X, y, monotonic_cst=None, interaction_cst=None, **rows):
     dataset = make_dataset(X, y, **rows)
     constraints = Constraints.from_options(dataset.schema, dataset.n_classes, monotonic_cst, interaction_cst)
-    return dataset.schema, derive_features(dataset, EncodingParams(max_combinations=12), constraints)
+    return dataset.schema, derive_features(
+        dataset, EncodingParams(max_combinations=12), constraints, ThreadPool(1)
+    )
 
 
 def choose(X, y, **options):

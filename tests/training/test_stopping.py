@@ -15,7 +15,7 @@ def test_patience(losses, tolerance, expected):
 
 
 def count_rounds(curve, rival_loss, rounds_per_call):
-    rule = OverrunStopping(len(curve) - 1, overrun=1.3, rival_loss=rival_loss)
+    rule = OverrunStopping(len(curve) - 1, overrun=1.3, get_rival_loss=lambda: rival_loss)
     n_rounds = 0
     while (step := min(rule.count_rounds_to_add(curve[: n_rounds + 1]), rule.max_rounds - n_rounds)) > 0:
         n_rounds += min(step, rounds_per_call)

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 
 from oddsmith import CalibratedBoostingClassifier
 from oddsmith.training.inputs import make_dataset
+from oddsmith.training.members import Member
 from oddsmith.training.recipe import choose_recipe
-from oddsmith.training.stacking import Member
 from oddsmith.training.train import FitConfig, train
 
 RNG = np.random.default_rng(0)

@@ -78,7 +78,7 @@ def _drop_rare_columns(dataset: InMemoryDataset) -> InMemoryDataset:
 
 def _score_texts(dataset: Dataset, tested: Table) -> tuple[Dataset, Table]:
     """Add the default model's features of each text, such as the log odds of its words, to both tables."""
-    derivations = derive_text(dataset)
+    derivations = derive_text(dataset, ThreadPool(1))
     if not derivations:
         return dataset, tested
     training = dataset.sample().table

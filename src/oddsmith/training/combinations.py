@@ -10,6 +10,7 @@ from oddsmith.core.arrays import Floats, Integers, UInt8s
 from oddsmith.data.schema import CATEGORY, NUMBER, Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.derived import Derivation, read_columns
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.training.candidates import Candidates, propose_arithmetic, propose_relatives
 from oddsmith.training.constraints import Constraints
 from oddsmith.training.dataset import LabelledRows
@@ -38,7 +39,12 @@ class _Ranking(NamedTuple):
 
 
 def choose_combinations(
-    schema: Schema, sample: Table, labelled: LabelledRows, constraints: Constraints, max_selected: int
+    schema: Schema,
+    sample: Table,
+    labelled: LabelledRows,
+    constraints: Constraints,
+    max_selected: int,
+    pool: ThreadPool,
 ) -> list[Derivation]:
     """`sample` stands for all the training rows. `labelled` are those for the screen.
 
@@ -62,7 +68,7 @@ def choose_combinations(
     if not any(len(each.pairs) for each in candidates):
         return []
     coded = Coded.join(
-        [screen.code_numbers(each.compute(labelled.table)) for each in _split_sets(candidates)]
+        pool.map(lambda each: screen.code_numbers(each.compute(labelled.table)), _split_sets(candidates))
     )
     n_amounts = len(ranking.amounts)
     n_passed_over = _CANDIDATES_PER_PAIR * (n_amounts * (n_amounts - 1) // 2 - len(pairs))
@@ -72,9 +78,10 @@ def choose_combinations(
     def get_sources(candidate: int) -> Coded:
         return ranking.columns.take([ranking.places[position] for position in sources[candidate]])
 
-    additions = screen.select(ranking.modelled, coded, max_selected, n_passed_over, get_sources)
-    screen.restart()
-    shortcuts = screen.select(ranking.modelled, coded, max_selected, n_passed_over, get_sources)
+    def select(start: Screen) -> list[int]:
+        return start.select(ranking.modelled, coded, max_selected, n_passed_over, get_sources)
+
+    additions, shortcuts = pool.map(select, [screen, Screen(labelled.metadata)])
     return [
         *_take_selected(candidates, set(additions), for_all_members=True),
         *_take_selected(candidates, set(shortcuts) - set(additions), for_all_members=False),

@@ -247,7 +247,7 @@ class BinnedDataset(ABC):
         table, metadata = self.dataset.take(sample_rows_evenly(self.dataset.n_rows, MAX_SAMPLE_ROWS))
         cuts = [each.cuts for each in others if isinstance(each, TermsComponent)]
         ensemble = TreeEnsemble.from_rows(
-            self.make_binning(), trees, base_score, table, metadata.weights, cuts
+            self.make_binning(), trees, base_score, table, metadata.weights, self.pool, cuts
         )
         others = [
             each.rebin(ensemble.binning) if isinstance(each, TermsComponent) else each for each in others

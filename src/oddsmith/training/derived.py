@@ -1,7 +1,7 @@
 """Choose the derived features of a dataset. `engine/bins/derived.py` says what a set of them must do."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from oddsmith.engine.bins.categories import EncodingParams
 from oddsmith.engine.bins.derived import Derivation, DerivedFeatures, DerivedPlan
 from oddsmith.engine.bins.differences import choose_differences
 from oddsmith.engine.bins.edges import sample_rows_evenly
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.text.features import TextFeatures
 from oddsmith.training.combinations import choose_combinations
 from oddsmith.training.constraints import Constraints
@@ -35,16 +36,23 @@ def derive_features(
     dataset: Dataset,
     params: EncodingParams,
     constraints: Constraints,
+    pool: ThreadPool,
     earlier: Binning | None = None,
 ) -> DerivedPlan:
     """In a warm start, `earlier` is the fitted binning, whose features are kept."""
     samples = _Samples(dataset)
     dates = _choose_dates(dataset, samples, constraints)
     if earlier:
-        return DerivedPlan([_continue(dataset, features) for features in earlier.derived], dates.edge_limits)
-    derivations = [*map(Derivation, dates.features), *derive_text(dataset)]
-    if not (isinstance(dataset.table, Table) and dataset.table.sparse):
-        derivations += _combine_numbers(dataset, samples, params, constraints)
+        return DerivedPlan(
+            [_continue(dataset, features, pool) for features in earlier.derived], dates.edge_limits
+        )
+    of_text, combinations, differences = pool.run(
+        partial(derive_text, dataset, pool),
+        partial(_combine_numbers, dataset, samples, params, constraints, pool),
+        partial(_subtract_numbers, dataset, samples, params),
+        together=dataset.is_local,
+    )
+    derivations = [*map(Derivation, dates.features), *of_text, *combinations, *differences]
     return DerivedPlan([each for each in derivations if each.features.sources], dates.edge_limits)
 
 
@@ -88,8 +96,10 @@ class _Samples:
         return blank_special_values(table, {k: c.special_values for k, c in columns if c.special_values})
 
 
-def _continue(dataset: Dataset, features: DerivedFeatures) -> Derivation:
-    return continue_text(dataset, features) if isinstance(features, TextFeatures) else Derivation(features)
+def _continue(dataset: Dataset, features: DerivedFeatures, pool: ThreadPool) -> Derivation:
+    return (
+        continue_text(dataset, features, pool) if isinstance(features, TextFeatures) else Derivation(features)
+    )
 
 
 def _choose_dates(dataset: Dataset, samples: _Samples, constraints: Constraints) -> DateChoice:
@@ -98,21 +108,32 @@ def _choose_dates(dataset: Dataset, samples: _Samples, constraints: Constraints)
     return choose_date_features(dataset, samples.unlabelled, samples.labelled, constraints)
 
 
+def _list_dense_numbers(dataset: Dataset) -> list[int]:
+    if isinstance(dataset.table, Table) and dataset.table.sparse:
+        return []
+    return [
+        k for k, column in enumerate(dataset.schema.columns) if column.kind == NUMBER and not column.dropped
+    ]
+
+
 def _combine_numbers(
-    dataset: Dataset, samples: _Samples, params: EncodingParams, constraints: Constraints
+    dataset: Dataset, samples: _Samples, params: EncodingParams, constraints: Constraints, pool: ThreadPool
 ) -> list[Derivation]:
     schema = dataset.schema
-    numbers = [k for k, column in enumerate(schema.columns) if column.kind == NUMBER and not column.dropped]
     has_enough_rows = dataset.n_people >= _MIN_PEOPLE_FOR_COMBINATIONS
-    derivations = []
-    if params.max_combinations and has_enough_rows and 0 < len(numbers) <= _MAX_NUMBERS_FOR_COMBINATIONS:
-        labelled = samples.labelled
-        # Only categories' typical values need the larger sample.
-        has_categories = any(column.categories for column in schema.columns)
-        sample = samples.unlabelled if has_categories else labelled.table
-        derivations += choose_combinations(schema, sample, labelled, constraints, params.max_combinations)
-    if params.max_differences:
-        sample = samples.take_evenly(_ROWS_FOR_CORRELATIONS)
-        differences = choose_differences(sample, numbers, params.max_differences)
-        derivations.append(Derivation(differences, for_all_members=False))
-    return derivations
+    n_numbers = len(_list_dense_numbers(dataset))
+    if not (params.max_combinations and has_enough_rows and 0 < n_numbers <= _MAX_NUMBERS_FOR_COMBINATIONS):
+        return []
+    labelled = samples.labelled
+    # Only categories' typical values need the larger sample.
+    has_categories = any(column.categories for column in schema.columns)
+    sample = samples.unlabelled if has_categories else labelled.table
+    return choose_combinations(schema, sample, labelled, constraints, params.max_combinations, pool)
+
+
+def _subtract_numbers(dataset: Dataset, samples: _Samples, params: EncodingParams) -> list[Derivation]:
+    numbers = _list_dense_numbers(dataset)
+    if not (params.max_differences and numbers):
+        return []
+    sample = samples.take_evenly(_ROWS_FOR_CORRELATIONS)
+    return [Derivation(choose_differences(sample, numbers, params.max_differences), for_all_members=False)]

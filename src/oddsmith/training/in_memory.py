@@ -230,7 +230,7 @@ class _BinnedInMemory(BinnedDataset):
         if self.dataset.validation:
             return [self.make_full_fold(base_score, seed)]
         splits = folds.split_rows(self.dataset.metadata, self.dataset.classes, n_folds, seed, fraction)
-        return [self._make_fold(split, base_score, seed + k) for k, split in enumerate(splits)]
+        return self.pool.map(lambda k: self._make_fold(splits[k], base_score, seed + k), range(len(splits)))
 
     def make_full_fold(self, base_score: Floats, seed: int) -> BinnedFold:
         return self._make_fold(self.dataset.full_split, base_score, seed)

@@ -9,6 +9,7 @@ import numpy as np
 from oddsmith.core.arrays import Float32s, Floats, Integers
 from oddsmith.engine.boosting.fold_data import FoldData
 from oddsmith.engine.boosting.losses import Loss
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.linear.design import Design, make_design
 from oddsmith.engine.linear.solver import RegressionRows, score_rows
 from oddsmith.model.components.linear import LinearTerms
@@ -17,8 +18,8 @@ from oddsmith.training.folds import BinnedFold
 from oddsmith.training.linear_search import PenaltySearch
 from oddsmith.training.linear_terms import Terms
 from oddsmith.training.local_folds import LocalFolds, gather_folds
+from oddsmith.training.members import Member, MemberFit, StandaloneModel
 from oddsmith.training.progress import FitMonitor
-from oddsmith.training.stacking import Member, MemberFit, StandaloneModel
 
 _MAX_ROWS = 100_000  # to train on, unless the next allows more
 _ROWS_PER_FEATURE = 20
@@ -68,7 +69,7 @@ class LinearMember(Member):
         if not len(terms.features):
             return None
 
-        training, validation = _prepare_rows(terms, local, np.flatnonzero(weights))
+        training, validation = _prepare_rows(terms, local, np.flatnonzero(weights), binned.pool)
         search = PenaltySearch(terms, self.loss, training, validation, dataset.n_people, binned.pool, monitor)
         coefficients = search.run(sampling_factor=max(1, dataset.n_rows / max_rows))
         scores = [
@@ -89,7 +90,7 @@ def _get_training_weights(data: FoldData) -> Float32s:
 
 
 def _prepare_rows(
-    terms: Terms, local: LocalFolds, training_rows: Integers
+    terms: Terms, local: LocalFolds, training_rows: Integers, pool: ThreadPool
 ) -> tuple[list[RegressionRows], list[RegressionRows]]:
     """Each fold's training rows, and each one's validation rows. All folds share one design to train on."""
     shared_terms = slice(0, terms.n_shared)
@@ -99,12 +100,12 @@ def _prepare_rows(
         return make_design(data.codes, rows, terms.features[part], terms.tables[part], part.start)
 
     shared = make(local.data[0], training_rows, shared_terms)
-    training = []
-    validation = []
-    for data, validation_rows in zip(local.data, local.validation, strict=True):
+
+    def prepare(data: FoldData, validation_rows: Integers) -> tuple[RegressionRows, RegressionRows]:
         own = make(data, training_rows, own_terms)
-        weights = _get_training_weights(data)
-        training.append(RegressionRows.from_fold(data, training_rows, weights, shared, own))
+        training = RegressionRows.from_fold(data, training_rows, _get_training_weights(data), shared, own)
         designs = [make(data, validation_rows, part) for part in (shared_terms, own_terms)]
-        validation.append(RegressionRows.from_fold(data, validation_rows, data.weights, *designs))
-    return training, validation
+        return training, RegressionRows.from_fold(data, validation_rows, data.weights, *designs)
+
+    by_fold = pool.map(lambda k: prepare(local.data[k], local.validation[k]), range(len(local.data)))
+    return [training for training, _ in by_fold], [validation for _, validation in by_fold]

@@ -41,7 +41,9 @@ class PlainRecipe(BinnedRecipe):
             trees = rebin(earlier.ensemble.trees, old.numbers, new.numbers)
             booster.resume(rebin(trees, old.derived_bins, new.derived_bins, new.first_derived))
         n_earlier_rounds = booster.n_rounds
-        training_losses, validation_losses = run_boosters([booster], self.stopping, "trees", monitor)
+        training_losses, validation_losses = run_boosters(
+            [booster], self.stopping, "trees", monitor, binned.pool
+        )
         n_rounds = n_earlier_rounds + len(training_losses) - 1
 
         curve = {"round": np.arange(n_earlier_rounds, n_rounds) + 1, "training_loss": training_losses[1:]}

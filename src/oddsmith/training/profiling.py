@@ -1,7 +1,9 @@
 """The last step of a fit: profiling the training rows, for drift monitoring and for `effect`."""
 
+import math
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from oddsmith.drift.histograms import draw_rows
 from oddsmith.drift.scores import MAX_ROWS as MAX_SCORED_ROWS
 from oddsmith.drift.units import measure_magnitudes
 from oddsmith.engine.bins.edges import sample_rows_evenly
+from oddsmith.engine.jit.threads import ThreadPool
+from oddsmith.model.components.summation import slice_rows
 from oddsmith.model.drift_reference import (
     DriftReference,
     ScoreTally,
@@ -34,6 +38,7 @@ _USUAL_ROWS = 6000  # to score, and the fewest to profile the columns on
 _MAX_COLUMNS = 1000
 _MAX_CELLS = 2_000_000  # up to here the columns are profiled on all rows, so that the PSI's shares are exact
 _ROWS_FOR_WORDS = 1000
+_MIN_ROWS_PER_TASK = 1000
 _MIN_RARE_ROWS = 200  # more rows are scored if the rarest class would have fewer
 # A single ensemble is fitted so quickly that it gets a smaller profile.
 _IN_SAMPLE_MIN_ROWS = 1000
@@ -54,6 +59,20 @@ class OutOfFold(NamedTuple):
     @property
     def metadata(self) -> RowMetadata:
         return self.sample.metadata.take(self.rows)
+
+
+class PendingProfile(NamedTuple):
+    """All that can be profiled while the model is still being calibrated."""
+
+    reference: DriftReference  # without the profiles of the scores
+    population: Population
+    drawn: LabelledRows
+    scores: tuple[Floats, ...]  # of the drawn rows, for each of those profiles
+
+    def add_to(self, calibrated: Model) -> Model:
+        profiles = tuple(_profile_scores(calibrated, each, self.drawn) for each in self.scores)
+        reference = replace(self.reference, score_profiles=profiles)
+        return replace(calibrated, drift_baseline=reference, population=self.population)
 
 
 def profile_in_sample(model: Model, rows: LabelledRows) -> Model:
@@ -80,7 +99,9 @@ def profile_in_sample(model: Model, rows: LabelledRows) -> Model:
     return replace(model, drift_baseline=reference, population=population)
 
 
-def profile_out_of_fold(model: Model, rows: LabelledRows, out_of_fold: OutOfFold, is_thinned: bool) -> Model:
+def profile_out_of_fold(
+    model: Model, rows: LabelledRows, out_of_fold: OutOfFold, is_thinned: bool, pool: ThreadPool
+) -> PendingProfile:
     """For a model that is the mean of fold models.
 
     No training row is scored as a new one would be. Its out-of-fold score has the noise of a single fold's
@@ -91,16 +112,18 @@ def profile_out_of_fold(model: Model, rows: LabelledRows, out_of_fold: OutOfFold
     if is_thinned:  # a row is drawn once for each person in its count, but these were seen only once
         sample = LabelledRows(sample.table, replace(sample.metadata, counts=None))
     weights = _weight_to_prevalence(model, sample.metadata)
-    table_profile = profile_table(model, rows, _weight_to_prevalence(model, rows.metadata))
-    ranked = rank_columns(model.schema, model.importances())
-    class_profile = profile_by_class(model.schema, *sample, ranked, len(model.classes), classes.MAX_ROWS)
-
     scored = sample.metadata.take(scored_rows)
     n_scored = int(np.clip(_MIN_RARE_ROWS / max(model.prevalence.min(), 1e-9), _USUAL_ROWS, MAX_SCORED_ROWS))
     chosen = draw_rows(len(scored_rows), n_scored, weights[scored_rows], scored.counts)
     drawn = sample.take(scored_rows[chosen])
     held_out = scores[chosen]
-    in_sample = _score(model, drawn)
+    ranked = rank_columns(model.schema, model.importances())
+    in_sample, population, table_profile, class_profile = pool.run(
+        partial(_score, model, drawn, pool),
+        partial(summarise_typical_rows, model, rows, pool),
+        partial(profile_table, model, rows, _weight_to_prevalence(model, rows.metadata)),
+        partial(profile_by_class, model.schema, *sample, ranked, len(model.classes), classes.MAX_ROWS),
+    )
     residuals = -to_probabilities(held_out)
     residuals[np.arange(len(residuals)), drawn.metadata.labels] += 1
     is_binary = scores.ndim == 1
@@ -108,12 +131,11 @@ def profile_out_of_fold(model: Model, rows: LabelledRows, out_of_fold: OutOfFold
     # The bias is the least-squares slope of the difference in scores on the residuals.
     bias = np.vdot(in_sample - held_out, residuals) / (np.vdot(residuals, residuals) or 1)
     debiased = in_sample - bias * residuals
-    profiles = tuple(_profile_scores(model, each, drawn) for each in (held_out, in_sample, debiased))
 
     tally = ScoreTally.from_scores(scores, scored.labels, scored.weights) if is_binary else None
     class_sizes = _count_classes(out_of_fold.metadata, to_probabilities(scores))
-    reference = DriftReference(table_profile, profiles, tally, class_sizes, class_profile)
-    return replace(model, drift_baseline=reference, population=summarise_typical_rows(model, rows))
+    reference = DriftReference(table_profile, (), tally, class_sizes, class_profile)
+    return PendingProfile(reference, population, drawn, (held_out, in_sample, debiased))
 
 
 def profile_table(model: Model, rows: LabelledRows, weights: Floats | None) -> TableProfile:
@@ -122,9 +144,9 @@ def profile_table(model: Model, rows: LabelledRows, weights: Floats | None) -> T
     return _profile_columns(model, rows, weights, ranked, n_profiled)
 
 
-def summarise_typical_rows(model: Model, rows: LabelledRows) -> Population:
+def summarise_typical_rows(model: Model, rows: LabelledRows, pool: ThreadPool) -> Population:
     typical = rows.take(_draw_in_order(rows.metadata, _USUAL_ROWS, rows.metadata.weights))
-    return _summarise_population(model, typical, _score(model, typical), _MAX_COLUMNS)
+    return _summarise_population(model, typical, _score(model, typical, pool), _MAX_COLUMNS)
 
 
 def _draw_in_order(rows: RowMetadata, max_rows: int, weights: Floats | None) -> Integers | slice:
@@ -170,8 +192,13 @@ def _weight_to_prevalence(model: Model, metadata: RowMetadata) -> Floats:
     return _compute_prevalence_ratios(model, metadata)[metadata.labels] * metadata.weights_or_ones()
 
 
-def _score(model: Model, rows: LabelledRows) -> Floats:
-    return model.scores(rows.table, rows.metadata.offset, n_jobs=1, unseen=Counter())
+def _score(model: Model, rows: LabelledRows, pool: ThreadPool | None = None) -> Floats:
+    """With a pool, on half of its threads, since two sets of rows are scored at once."""
+    n_tasks = min(pool.size // 2, rows.table.n_rows // _MIN_ROWS_PER_TASK) if pool else 1
+    if pool is None or n_tasks <= 1:
+        return model.scores(rows.table, rows.metadata.offset, n_jobs=1, unseen=Counter())
+    parts = slice_rows(rows.table.n_rows, math.ceil(rows.table.n_rows / n_tasks))
+    return np.concatenate(pool.map(lambda part: _score(model, rows.take(part)), parts))
 
 
 def _profile_columns(

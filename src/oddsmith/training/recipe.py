@@ -12,9 +12,10 @@ from oddsmith.engine.boosting.params import BoosterParams
 from oddsmith.training.boosted_members import make_boosted_members
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.linear import LinearMember
+from oddsmith.training.members import Member
 from oddsmith.training.neural.sizing import choose_neural_members
 from oddsmith.training.partitioned.metadata import can_gather
-from oddsmith.training.stacking import Member, StackedRecipe
+from oddsmith.training.stacking import StackedRecipe
 from oddsmith.training.stopping import OverrunStopping
 from oddsmith.training.text_member import TextMember
 from oddsmith.training.thinning import ROWS_PER_EVENT, Thinning, count_people_by_class, plan_thinning

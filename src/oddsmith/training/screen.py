@@ -93,14 +93,10 @@ class Screen:
             logits += by_class[classes] - by_class[classes].mean(axis=1, keepdims=True)
         events = labels == np.arange(len(classes))[:, None]
         self._events = events[1:] if len(classes) == 2 else events
-        self._start = logits[1:] - logits[0] if len(classes) == 2 else logits
+        start = logits[1:] - logits[0] if len(classes) == 2 else logits
         # Each output's residual and its variance, side by side, for the kernel
         self._moments = aligned((rows.n_rows, NARROW if len(classes) == 2 else WIDE), np.float32)
-        self.restart()
-
-    def restart(self) -> None:
-        """Forget all steps."""
-        self._set_scores(self._start)
+        self._set_scores(start)
 
     def code_numbers(self, values: Floats) -> Coded:
         """Cut (n_features, n_rows) values at their quantiles."""

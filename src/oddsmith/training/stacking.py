@@ -1,15 +1,8 @@
-"""Stacking (Wolpert, 1992): members are fitted on folds, and weighted by their out-of-fold scores.
+"""Stacking (Wolpert, 1992): members are fitted on folds, and weighted by their out-of-fold scores."""
 
-To add a member, implement `Member` and list it in `recipe.py`. If its models are neither trees nor additive
-effects, let them subclass `StandaloneModel`, which builds a `Component` of their own.
-"""
-
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -22,58 +15,15 @@ from oddsmith.model.components.base import Component
 from oddsmith.model.link import to_probabilities
 from oddsmith.training.dataset import BinnedDataset
 from oddsmith.training.folds import BinnedFold, combine_weights
+from oddsmith.training.members import FoldModels, Member, MemberFit, StandaloneModel
 from oddsmith.training.profiling import OutOfFold
 from oddsmith.training.progress import FitMonitor
+from oddsmith.training.schedule import Schedule, count_members_at_once
 from oddsmith.training.shortlist import shortlist_features
 from oddsmith.training.stacking_weights import choose_stacking_prior, fit_stacking_weights
-from oddsmith.training.stopping import MAX_LOSS_RATIO
 from oddsmith.training.train import BinnedRecipe, RecipeFit
 
 _LEAF_BITS = 5
-
-
-class StandaloneModel(ABC):
-    """One fold's model, of a member that brings a component of its own."""
-
-    @classmethod
-    @abstractmethod
-    def make_component(cls, models: Sequence[Self], weight: float, binned: BinnedDataset) -> Component:
-        """A component that scores `weight` times the mean of the models' scores."""
-
-
-FoldModels = Sequence[Trees] | Sequence[StandaloneModel]
-
-
-class MemberFit(NamedTuple):
-    models: FoldModels  # one for each fold, and then one for each refit
-    out_of_fold: Floats  # (n_rows, n_outputs): what it adds to the base score of each fold's validation rows
-    training_losses: Floats = np.zeros(0)  # after each round, if it is fitted in rounds
-    validation_losses: Floats = np.zeros(0)
-
-
-@dataclass(frozen=True)
-class Member(ABC):
-    """One learner of the default model."""
-
-    relative_cost: ClassVar[int]  # the time limit and the progress bar are divided in proportion to this
-    grows_trees: ClassVar[bool] = False
-    is_linear: ClassVar[bool] = False  # if so, it gets most of the weight on a tiny table
-    is_optional: ClassVar[bool] = False  # if so, it is kept only if it clearly improves on the others
-    name: str
-    uses_pairs: bool  # whether it needs the features that are made from pairs of columns
-
-    @abstractmethod
-    def fit(
-        self, binned: BinnedDataset, folds: list[BinnedFold], refits: list[BinnedFold], monitor: FitMonitor
-    ) -> MemberFit | None:
-        """Tune and fit on `folds`, then fit the same way on `refits`, which have no validation rows.
-
-        Return None if the member does not suit the dataset.
-        """
-
-    def with_rival(self, loss: float) -> Self:
-        """The member, told the best out-of-fold loss so far. It may give up if it cannot come near that."""
-        return self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,8 +42,8 @@ class StackedRecipe(BinnedRecipe):
         folds = binned.make_folds(self.n_folds, self.validation_fraction, base_score, self.seed)
         refits = [binned.make_full_fold(base_score, self.seed + len(folds) + k) for k in range(self.n_refits)]
         shortlist = partial(shortlist_features, binned, loss=self.loss, seed=self.seed)
-        folds = list(map(shortlist, folds))
-        refits = list(map(shortlist, refits))
+        folds = binned.pool.map(shortlist, folds)
+        refits = binned.pool.map(shortlist, refits)
         validation_rows = np.concatenate([fold.validation_rows for fold in folds])
         sample, positions = dataset.sample_including(validation_rows)
         metadata = sample.metadata.take(positions)
@@ -133,21 +83,11 @@ class StackedRecipe(BinnedRecipe):
         monitor: FitMonitor,
         measure_loss: Callable[[Floats], float],
     ) -> dict[str, MemberFit]:
-        costs = np.cumsum([0, *(member.relative_cost for member in self.members)])
-        bounds = (costs / costs[-1]).tolist()
-        fits = {}
-        best_loss = math.inf
-        tree_losses: list[float] = []
-        for k, member in enumerate(self.members):
-            if member.grows_trees and tree_losses and min(tree_losses) > MAX_LOSS_RATIO * best_loss:
-                continue  # trees do not suit this table
-            member_monitor = monitor.narrow(bounds[k], bounds[k + 1])
-            if fit := member.with_rival(best_loss).fit(binned, folds, refits, member_monitor):
-                fits[member.name] = fit
-                loss = measure_loss(fit.out_of_fold)
-                best_loss = min(best_loss, loss)
-                tree_losses += [loss] if member.grows_trees else []
-        return fits
+        def fit(member: Member, own_monitor: FitMonitor) -> MemberFit | None:
+            return member.fit(binned, folds, refits, own_monitor)
+
+        max_at_once = count_members_at_once(binned, len(folds), monitor)
+        return Schedule(self.members, fit, measure_loss, monitor).run(binned.pool, max_at_once)
 
 
 def _measure_loss(rows: RowMetadata, class_weights: Floats, base_scores: Floats, added: Floats) -> float:

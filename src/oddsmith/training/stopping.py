@@ -4,7 +4,7 @@ The rules take `losses`: the validation loss before the first new round, and aft
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import methodcaller
 
@@ -67,28 +67,17 @@ class OverrunStopping(StoppingRule):
     """
 
     overrun: float
-    rival_loss: float = math.inf  # that of the best member so far. One that cannot come near it gives up
+    # The loss of the best member so far. One that cannot come near it gives up.
+    get_rival_loss: Callable[[], float] = lambda: math.inf
 
     def count_rounds_to_add(self, losses: Floats) -> float:
-        n_rounds = len(losses) - 1
         n_to_add = self._count_rounds_to_level_off(losses)
-        if losses[-1] <= MAX_LOSS_RATIO * self.rival_loss:
+        rival_loss = self.get_rival_loss()
+        if losses[-1] <= MAX_LOSS_RATIO * rival_loss:
             return n_to_add
-        # The race is judged at fixed rounds, so that it does not matter how often the rule is asked.
-        if n_rounds >= _FIRST_RACE_ROUND and n_rounds % _RACE_INTERVAL == 0 and self._is_hopeless(losses):
+        if find_hopeless_round(losses[1:], rival_loss) is not None:
             return 0
-        return min(n_to_add, _RACE_INTERVAL - n_rounds % _RACE_INTERVAL)
-
-    def _is_hopeless(self, losses: Floats) -> bool:
-        """Whether the loss is still very far behind, or would be far behind after four times the rounds."""
-        n_rounds = len(losses) - 1
-        if n_rounds >= _LATE_ROUND and losses[-1] > _MAX_LATE_LOSS_RATIO * self.rival_loss:
-            return True
-        earlier_gain, last_gain = -np.diff(losses[[n_rounds // 4, n_rounds // 2, n_rounds]])
-        if not 0 < last_gain < earlier_gain:
-            return False
-        decay = last_gain / earlier_gain  # each doubling of the rounds gains this much of the one before
-        return losses[-1] - last_gain * (decay + decay**2) > MAX_LOSS_RATIO * self.rival_loss
+        return min(n_to_add, _RACE_INTERVAL - (len(losses) - 1) % _RACE_INTERVAL)
 
     def _count_rounds_to_level_off(self, losses: Floats) -> float:
         near_lowest = losses <= losses.min() * (1 + _RELATIVE_TOLERANCE) + _ABSOLUTE_TOLERANCE
@@ -97,6 +86,23 @@ class OverrunStopping(StoppingRule):
 
     def estimate_fraction_done(self, n_rounds: int) -> float:
         return max(n_rounds / self.max_rounds, n_rounds / (_TYPICAL_ROUNDS + n_rounds))
+
+
+def find_hopeless_round(losses: Floats, rival_loss: float) -> int | None:
+    """The first round at which the loss is very far behind, or would be far behind at four times the rounds.
+
+    Here `losses` starts after the first round. Only fixed rounds are judged, so that it does not matter how
+    often this is asked.
+    """
+    rounds = np.arange(_FIRST_RACE_ROUND, len(losses) + 1, _RACE_INTERVAL)
+    early, middle, last = (losses[rounds // divisor - 1] for divisor in (4, 2, 1))
+    is_far_behind = (rounds >= _LATE_ROUND) & (last > _MAX_LATE_LOSS_RATIO * rival_loss)
+    earlier_gain = early - middle
+    last_gain = middle - last
+    is_slowing = (last_gain > 0) & (last_gain < earlier_gain)
+    decay = last_gain / np.where(is_slowing, earlier_gain, 1)  # each doubling gains this much of the last
+    stays_behind = is_slowing & (last - last_gain * (decay + decay**2) > MAX_LOSS_RATIO * rival_loss)
+    return min(rounds[is_far_behind | stays_behind].tolist(), default=None)
 
 
 def find_best_round(losses: Sequence[float], tolerance: float, patience: int) -> tuple[int, bool]:
@@ -115,16 +121,15 @@ def run_boosters(
     stopping: StoppingRule,
     stage: str,
     monitor: FitMonitor,
+    pool: ThreadPool,
     loss_weights: Sequence[float] | None = None,
-    pool: ThreadPool | None = None,
 ) -> tuple[Floats, Floats]:
     """Advance boosters in step, until their mean validation loss meets `stopping` or the time is up.
 
     Return the mean training and validation losses, before the first new round and after each that is
-    worth keeping. `loss_weights` weight that mean, and `pool` runs the boosters side by side.
+    worth keeping. `loss_weights` weight that mean.
     """
     first = boosters[0]
-    pool = pool or ThreadPool(1)
     time_used_before = monitor.measure_time_used()
     losses = np.average([booster.losses for booster in boosters], axis=0, weights=loss_weights)
     while True:

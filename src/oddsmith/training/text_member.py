@@ -16,8 +16,8 @@ from oddsmith.model.components.linear import LinearTerms
 from oddsmith.training.dataset import BinnedDataset
 from oddsmith.training.folds import BinnedFold
 from oddsmith.training.local_folds import gather_folds
+from oddsmith.training.members import Member, MemberFit, StandaloneModel
 from oddsmith.training.progress import FitMonitor
-from oddsmith.training.stacking import Member, MemberFit, StandaloneModel
 
 _ROWS_FOR_MEANS = 5000
 

@@ -19,6 +19,7 @@ from oddsmith.model.components.base import Component
 from oddsmith.model.folding import fold_prevalence
 from oddsmith.model.link import check_threshold
 from oddsmith.model.model import Model
+from oddsmith.model.row_sketch import RowSketch
 from oddsmith.model.state import History
 from oddsmith.shift.label_shift import prevalence_update
 from oddsmith.training.codes import learn_codes, widen_limits
@@ -94,7 +95,7 @@ class BinnedRecipe(Recipe):
         monitor: FitMonitor,
     ) -> RecipeFit:
         earlier_binning = self.warm_start.ensemble.binning if self.warm_start else None
-        derived = derive_features(dataset, self.encoding, constraints, earlier_binning)
+        derived = derive_features(dataset, self.encoding, constraints, pool, earlier_binning)
         binned = dataset.bin(self.encoding, constraints, class_weights, pool, earlier_binning, derived)
         return self.fit(binned, monitor)
 
@@ -141,49 +142,52 @@ def train(dataset: Dataset, config: FitConfig, monitor: FitMonitor | None = None
 
     monitor = monitor or FitMonitor()
     main_part = WHOLE_FIT_SHARE if config.intervals else 1
-    fit_recipe = partial(_fit_recipe, config, constraints, class_weights)
-    fitted_rows = _thin(dataset, config)
-    fit = fit_recipe(fitted_rows, monitor.narrow(0, main_part))
+    recipe = config.recipe
+    earlier_sketches = recipe.warm_start.training_sketches if recipe.warm_start else ()
+    with ThreadPool(thread_count(config.n_jobs)) as pool:
 
-    sample = dataset.sample()
-    code_limits = learn_codes(dataset.schema, sample.table, constraints.directions)
-    model = _make_model(replace(dataset, notes=fitted_rows.notes), config, fit, class_weights, code_limits)
-    if isinstance(terms := fit.components[0], AdditiveTerms):
-        ranges = measure_ranges(dataset.schema, sample.table, terms.used_columns.tolist())
-        model = replace(model, training_ranges=ranges)
-    if fit.out_of_fold is None:
-        return profile_in_sample(model, sample)
+        def fit_recipe(rows: Dataset, own_monitor: FitMonitor) -> RecipeFit:
+            return recipe.fit_rows(rows, constraints, class_weights, pool, own_monitor)
 
-    # Calibrated probabilities are for the population of the validation rows, whatever the class weights.
-    calibration = _calibrate(fit.out_of_fold, config, is_monotone, dataset.copy_factor)
-    model = replace(model, calibration=calibration, prevalence=dataset.validation_prevalence)
-    if true_prevalence is not None:
-        update = prevalence_update(model.prevalence, true_prevalence)
-        model = replace(model, prevalence=true_prevalence, updates=(update,))
-    model = profile_out_of_fold(model, sample, fit.out_of_fold, is_thinned=fitted_rows is not dataset)
-    if not config.intervals:
-        return fold_prevalence(model)
+        fitted_rows = recipe.thinning.apply(dataset, pool) if recipe.thinning else dataset
+        fit, sketches = pool.run(
+            partial(fit_recipe, fitted_rows, monitor.narrow(0, main_part)),
+            partial(sketch_training_rows, dataset, earlier_sketches),
+            together=dataset.is_local,  # each pass over partitions takes its own threads and memory
+        )
 
-    half_models = fit_halves(fitted_rows, fit_recipe, monitor.narrow(main_part, 1), config.seed)
+        sample = dataset.sample()
+        code_limits = learn_codes(dataset.schema, sample.table, constraints.directions)
+        noted = replace(dataset, notes=fitted_rows.notes)
+        model = _make_model(noted, config, fit, class_weights, code_limits, sketches)
+        if isinstance(terms := fit.components[0], AdditiveTerms):
+            ranges = measure_ranges(dataset.schema, sample.table, terms.used_columns.tolist())
+            model = replace(model, training_ranges=ranges)
+        if fit.out_of_fold is None:
+            return profile_in_sample(model, sample)
+
+        # Calibrated probabilities are for the population of the validation rows, whatever the class weights.
+        prevalence = dataset.validation_prevalence
+        updates = () if true_prevalence is None else (prevalence_update(prevalence, true_prevalence),)
+        model = replace(model, prevalence=prevalence if true_prevalence is None else true_prevalence)
+        calibration, profile = pool.run(
+            partial(_calibrate, fit.out_of_fold, config, is_monotone, dataset.copy_factor),
+            partial(profile_out_of_fold, model, sample, fit.out_of_fold, fitted_rows is not dataset, pool),
+        )
+        model = profile.add_to(replace(model, calibration=calibration, updates=updates))
+        if not config.intervals:
+            return fold_prevalence(model)
+        half_models = fit_halves(fitted_rows, fit_recipe, monitor.narrow(main_part, 1), config.seed)
     return add_intervals(model, dataset, fit.out_of_fold, half_models, fit.tree_share)
 
 
-def _thin(dataset: Dataset, config: FitConfig) -> Dataset:
-    if config.recipe.thinning is None:
-        return dataset
-    with ThreadPool(thread_count(config.n_jobs)) as pool:
-        return config.recipe.thinning.apply(dataset, pool)
-
-
-def _fit_recipe(
-    config: FitConfig, constraints: Constraints, class_weights: Floats, dataset: Dataset, monitor: FitMonitor
-) -> RecipeFit:
-    with ThreadPool(thread_count(config.n_jobs)) as pool:
-        return config.recipe.fit_rows(dataset, constraints, class_weights, pool, monitor)
-
-
 def _make_model(
-    dataset: Dataset, config: FitConfig, fit: RecipeFit, class_weights: Floats, code_limits: Floats | None
+    dataset: Dataset,
+    config: FitConfig,
+    fit: RecipeFit,
+    class_weights: Floats,
+    code_limits: Floats | None,
+    sketches: tuple[RowSketch, ...],
 ) -> Model:
     recipe = config.recipe
     n_rounds = len(fit.learning_curve["round"])
@@ -200,7 +204,7 @@ def _make_model(
         threshold=config.threshold,
         is_event_first=is_event_first(dataset),
         is_event_unclear=is_event_unclear(dataset.classes, config.positive),
-        training_sketches=sketch_training_rows(dataset, earlier.training_sketches if earlier else ()),
+        training_sketches=sketches,
         code_limits=widen_limits(code_limits, earlier.code_limits) if earlier else code_limits,
     )
 

@@ -11,6 +11,7 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.binning import Binning
 from oddsmith.engine.bins.codes import UNSEEN
 from oddsmith.engine.bins.numbers import NumberBins
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees.arrays import Trees
 from oddsmith.model.components.base import ScoringBatch
 from oddsmith.model.components.trees import TreeEnsemble
@@ -54,7 +55,9 @@ def test_left_fractions_are_the_training_weight_that_goes_left():
     codes = random_codes(3000)
     weights = np.random.default_rng(0).uniform(500, 1500, 3000)
     table = Table(3000, as_values(codes))
-    fractions = TreeEnsemble.from_rows(BINNING, trees, np.zeros(1), table, weights).left_fractions
+    fractions = TreeEnsemble.from_rows(
+        BINNING, trees, np.zeros(1), table, weights, ThreadPool(1)
+    ).left_fractions
     for root, _, _ in plain_trees:
         totals = [(node, arrived.sum()) for node, arrived in reference.walk(root, codes, fractions, weights)]
         for (node, weight), (_, left_weight) in pairwise(totals):
@@ -66,7 +69,7 @@ def test_dropping_unused_edges_moves_no_row():
     trees, plain_trees = reference.random_trees([40, 40], N_FEATURES, 1, 1)
     codes = random_codes(5000)
     table = Table(5000, as_values(codes))
-    ensemble = TreeEnsemble.from_rows(BINNING, trees, np.zeros(1), table, None)
+    ensemble = TreeEnsemble.from_rows(BINNING, trees, np.zeros(1), table, None, ThreadPool(1))
     assert len(ensemble.binning.numbers.edges) <= 80
     new_codes = ensemble.bin_rows(ScoringBatch(table, ensemble.used_columns)).codes
     expected = reference.score(plain_trees, codes, ensemble.left_fractions, 1)

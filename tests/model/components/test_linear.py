@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from oddsmith import CalibratedBoostingClassifier, GradientBoostingClassifier, ModelFileError, open_saved
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees.arrays import Trees
 from oddsmith.model.components import binned
 from oddsmith.model.components.base import ScoringBatch
@@ -88,9 +89,11 @@ def add_effects(model, X, features, n_trees):
         make_chain(*each) for each in zip(features, coefficients[:, :, None] * tables[:, None], strict=True)
     ]
     with patch("oddsmith.model.components.trees._PRIOR_LEAF_WEIGHT", 1e-9):  # so that mean effects are exact
-        as_trees = TreeEnsemble.from_rows(binning, Trees.concatenate([*chains, trees]), base_score, *rows)
+        as_trees = TreeEnsemble.from_rows(
+            binning, Trees.concatenate([*chains, trees]), base_score, *rows, ThreadPool(1)
+        )
         terms = make_terms(binning, features, tables, coefficients, codes)
-        ensemble = TreeEnsemble.from_rows(binning, trees, base_score, *rows, [terms.cuts])
+        ensemble = TreeEnsemble.from_rows(binning, trees, base_score, *rows, ThreadPool(1), [terms.cuts])
     return replace(model, components=(as_trees,)), replace(
         model, components=(ensemble, terms.rebin(ensemble.binning))
     )

@@ -67,7 +67,10 @@ class TargetStats:
 
 def sum_earlier_blocks(block_sums: Floats) -> Floats:
     """From (n_blocks, n_categories) sums within each block to sums over the blocks before it."""
-    return block_sums.cumsum(axis=0) - block_sums
+    earlier = np.zeros_like(block_sums)
+    for block in range(1, len(block_sums)):  # several times quicker than `cumsum` down the columns
+        np.add(earlier[block - 1], block_sums[block - 1], out=earlier[block])
+    return earlier
 
 
 class Sums(NamedTuple):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Self
 
@@ -17,6 +17,7 @@ from oddsmith.engine.bins.binning import Binning
 from oddsmith.engine.bins.codes import MISSING, UNSEEN
 from oddsmith.engine.bins.edges import sample_rows_evenly
 from oddsmith.engine.jit.memory import aligned
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees import arrays
 from oddsmith.engine.trees.one_row import TreesInLanes, bind_trees
 from oddsmith.engine.trees.rebin import Cuts, drop_unused_edges
@@ -28,9 +29,10 @@ from oddsmith.model.components.base import FEW_ROWS, ScoringBatch, Stage
 from oddsmith.model.components.binned import N_CODES, BinnedComponent
 from oddsmith.model.components.description import Conditions, TreeGroup, TreesDescription
 from oddsmith.model.components.row_plan import RowPlan
-from oddsmith.model.components.summation import ComponentSum
+from oddsmith.model.components.summation import ComponentSum, slice_rows
 
 MAX_SAMPLE_ROWS = 4096  # the training rows on which splits are measured
+_MIN_TREES_PER_TASK = 64
 _PRIOR_LEAF_WEIGHT = 0.05  # a leaf that the sample misses is not truly empty
 
 
@@ -64,6 +66,7 @@ class TreeEnsemble(BinnedComponent):
         base_score: Floats,
         table: Table,
         weights: Floats | None,
+        pool: ThreadPool,
         other_cuts: Sequence[Cuts] = (),
     ) -> Self:
         """Put fitted trees together, measuring on sampled training rows how each split divides them.
@@ -76,9 +79,15 @@ class TreeEnsemble(BinnedComponent):
         sample = table.take(sampled_rows)
         sample_weights = np.ones(sample.n_rows) if weights is None else np.array(weights[sampled_rows])
         leaf_weights = np.full(len(trees.splits) + len(trees), _PRIOR_LEAF_WEIGHT)
+        runs = slice_rows(len(trees), max(_MIN_TREES_PER_TASK, math.ceil(len(trees) / 4 / pool.size)))
+
+        def weigh_leaves(codes: UInt8s, row_weights: Floats, run: slice) -> None:
+            packed = trees.packed._replace(trees=trees.packed.trees[run])
+            add_leaf_weights(leaf_weights[run.start :], packed, codes, row_weights, make_leaf_buffer())
+
         for rows in ComponentSum([ensemble]).split_rows(sample.n_rows):
             codes = ensemble.bin_rows(ScoringBatch(sample.take(rows), ensemble.used_columns)).codes
-            add_leaf_weights(leaf_weights, trees.packed, codes, sample_weights[rows], make_leaf_buffer())
+            pool.map(partial(weigh_leaves, codes, sample_weights[rows]), runs)
         set_left_fractions(ensemble.left_fractions, trees.packed, leaf_weights, np.zeros(len(trees.splits)))
         return ensemble
 

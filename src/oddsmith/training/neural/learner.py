@@ -9,6 +9,7 @@ from oddsmith.engine.bins.codes import Codes, SparseCodes
 from oddsmith.engine.bins.edges import sample_rows_evenly
 from oddsmith.engine.boosting.fold_data import FoldData
 from oddsmith.engine.boosting.losses import Loss
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.neural.descent import Descent, NeuralParams
 from oddsmith.engine.neural.gradients import TrainingRows
 from oddsmith.engine.neural.layers import Shape, sum_scores, widen
@@ -66,8 +67,11 @@ class PooledValidation:
         self._base_scores = np.hstack(base_scores, dtype=float)
         self.base_loss = self._measure(self._base_scores)
 
-    def measure_loss(self, networks: list[Float32s]) -> float:
-        scores = np.concatenate(list(map(Learner.score, self._learners, networks, self._rows)))
+    def measure_loss(self, networks: list[Float32s], pool: ThreadPool) -> float:
+        by_fold = pool.map(
+            lambda k: self._learners[k].score(networks[k], self._rows[k]), range(len(networks))
+        )
+        scores = np.concatenate(by_fold)
         by_output = np.ascontiguousarray(scores.T)
         return min(self._measure(self._base_scores + factor * by_output) for factor in _SCORE_FACTORS)
 

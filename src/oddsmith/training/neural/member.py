@@ -18,10 +18,10 @@ from oddsmith.model.components.networks import Networks
 from oddsmith.training.dataset import BinnedDataset
 from oddsmith.training.folds import BinnedFold
 from oddsmith.training.local_folds import gather_folds
+from oddsmith.training.members import Member, MemberFit, StandaloneModel
 from oddsmith.training.neural.inputs import Inputs, make_inputs
 from oddsmith.training.neural.learner import Learner, PooledValidation, find_training_rows, score_network
 from oddsmith.training.progress import FitMonitor, Progress
-from oddsmith.training.stacking import Member, MemberFit, StandaloneModel
 
 _MAX_ROWS = 200_000  # to train on, as is the next
 _MAX_CODES = 20_000_000
@@ -141,7 +141,7 @@ class _Rounds:
         for n_rounds in range(1, _MAX_ROUNDS + 1):
             training_loss = self._advance(learners)
             networks = [learner.descent.copy_network() for learner in learners]
-            loss = validation.measure_loss(networks)
+            loss = validation.measure_loss(networks, self.pool)
             losses.append((training_loss, loss))
             monitor.report(Progress(self.stage, n_rounds / _MAX_ROUNDS, n_rounds, training_loss, loss))
             if loss < best_loss * (1 - _RELATIVE_TOLERANCE):

@@ -1,11 +1,13 @@
 """The last step of a survival fit: profiling the subjects, for drift monitoring and for `effect`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from oddsmith.core.arrays import Floats
 from oddsmith.drift.histograms import compute_effective_fraction, draw_rows
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.model.components.summation import ComponentSum
 from oddsmith.model.survival import SurvivalModel
 from oddsmith.model.survival_reference import SurvivalReference
@@ -16,15 +18,21 @@ from oddsmith.training.survival.synthetic import synthesise_scores
 _MAX_SCORED_SUBJECTS = 3000
 
 
-def profile_survival(model: SurvivalModel, subjects: LabelledRows, durations: Floats) -> SurvivalModel:
+def profile_survival(
+    model: SurvivalModel, subjects: LabelledRows, durations: Floats, pool: ThreadPool
+) -> SurvivalModel:
     """Add the model's `reference`. A subject's label is 0 if it was censored."""
     metadata = subjects.metadata
     drawn = draw_rows(metadata.n_rows, _MAX_SCORED_SUBJECTS, metadata.weights, metadata.counts)
-    real_scores = ComponentSum([model.hazards]).gather_scores(subjects.table.take(drawn), model.schema)
+    table_profile, population, real_scores = pool.run(
+        partial(profile_table, model.any_event, subjects, metadata.weights),
+        partial(summarise_typical_rows, model.any_event, subjects, pool),
+        partial(ComponentSum([model.hazards]).gather_scores, subjects.table.take(drawn), model.schema),
+    )
     scores = synthesise_scores(real_scores.T)
     reference = SurvivalReference(
-        profile_table(model.any_event, subjects, metadata.weights),
-        summarise_typical_rows(model.any_event, subjects),
+        table_profile,
+        population,
         scores.reshape(-1, *model.hazards.slopes.shape).astype(np.float32),
         compute_effective_fraction(metadata.take(drawn).groups, len(drawn)),
         _count_followed(subjects, durations, model.hazards.times[1:]),

@@ -78,16 +78,16 @@ def train_survival(subjects: Subjects, config: SurvivalConfig, monitor: FitMonit
             monitor = monitor.narrow(_PILOT_SHARE, 1)
         fits = [fitter.fit(k + 1, monitor.narrow(k / n_causes, (k + 1) / n_causes)) for k in range(n_causes)]
 
-    sample, spells = subjects.sample(ROWS_FOR_EDGES)
-    model = SurvivalModel(
-        dataset.schema,
-        _make_hazards(baseline, fits),
-        subjects.causes,
-        _make_history(subjects, baseline, fits, config),
-        code_limits=learn_codes(dataset.schema, dataset.sample().table, directions),
-        training_sketches=sketch_training_rows(dataset),
-    )
-    return profile_survival(model, sample, spells.exits)
+        sample, spells = subjects.sample(ROWS_FOR_EDGES)
+        model = SurvivalModel(
+            dataset.schema,
+            _make_hazards(baseline, fits),
+            subjects.causes,
+            _make_history(subjects, baseline, fits, config),
+            code_limits=learn_codes(dataset.schema, dataset.sample().table, directions),
+            training_sketches=sketch_training_rows(dataset),
+        )
+        return profile_survival(model, sample, spells.exits, pool)
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class _CauseFitter:
             dataset = recipe.thinning.apply(dataset, self.pool)
         # Prediction overwrites the period's bin code, so no other feature may be made from it.
         without_period = replace(dataset, schema=dataset.schema.drop({period_position: "the period"}))
-        derived = derive_features(without_period, recipe.encoding, constraints)
+        derived = derive_features(without_period, recipe.encoding, constraints, self.pool)
         binned = dataset.bin(recipe.encoding, constraints, np.ones(2), self.pool, derived=derived)
         fit = recipe.fit(binned, monitor)
 

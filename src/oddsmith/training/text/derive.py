@@ -8,6 +8,7 @@ from oddsmith.core.arrays import Array, Floats, Integers, UInt8s
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.derived import Derivation
 from oddsmith.engine.bins.edges import sample_rows_evenly
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.text.characters import END_LENGTH
 from oddsmith.engine.text.features import TextFeatures, TextScorer, Vocabulary, read_texts
 from oddsmith.engine.text.tokens import TokenisedTexts, find_distinct
@@ -43,25 +44,31 @@ class _SampledDerivation(Derivation):
         return self.scorer.compute(*read_texts(table, self.features.position), fits)
 
 
-def derive_text(dataset: Dataset) -> list[Derivation]:
+def derive_text(dataset: Dataset, pool: ThreadPool) -> list[Derivation]:
     """The features of each text column that has more to tell than its categories do."""
     positions = [k for k in dataset.schema.text_positions if not dataset.schema.columns[k].dropped]
     if not positions:
         return []
     even_sample = _take_even_sample(dataset)
-    derivations = [
-        _derive(dataset, k, even_sample) for k in positions if _has_rare_texts(dataset, k, even_sample)
-    ]
+    max_rows = {
+        k: _count_max_rows(dataset, even_sample.texts(k))
+        for k in positions
+        if _has_rare_texts(dataset, k, even_sample)
+    }
+    # Columns are fitted side by side only if together they need no more memory than one alone may.
+    max_at_once = max(1, min(max_rows.values(), default=0) // dataset.n_training_rows)
+    derivations = pool.map(lambda k: _derive(dataset, k, max_rows[k], pool), max_rows, max_at_once)
     for derivation in derivations:
         warn_of_leak(dataset, derivation)
     return derivations
 
 
-def continue_text(dataset: Dataset, earlier: TextFeatures) -> Derivation:
+def continue_text(dataset: Dataset, earlier: TextFeatures, pool: ThreadPool) -> Derivation:
     """For a warm start. Out-of-fold scores are not stored, so the same rows must give them again."""
     if not len(earlier.classes):
         return Derivation(earlier)
-    derivation = _derive(dataset, earlier.position, _take_even_sample(dataset))
+    max_rows = _count_max_rows(dataset, _take_even_sample(dataset).texts(earlier.position))
+    derivation = _derive(dataset, earlier.position, max_rows, pool)
     again = derivation.features
     assert isinstance(again, TextFeatures)
     if again.vocabulary != earlier.vocabulary or not np.array_equal(again.weights, earlier.weights):
@@ -84,12 +91,16 @@ def _has_rare_texts(dataset: Dataset, position: int, even_sample: Table) -> bool
     return bool(n_rare >= _MIN_RARE_SHARE * np.count_nonzero(categories >= 0))
 
 
-def _draw_sample(dataset: Dataset, texts: Array) -> tuple[Integers, LabelledRows]:
-    """The rows for a regression on texts like these: all the training rows, unless they are too many."""
-    n_rows = dataset.n_training_rows
+def _count_max_rows(dataset: Dataset, texts: Array) -> int:
+    """The most rows that a regression on texts like these may have."""
     mean_length = np.mean([min(len(text or ""), 2 * END_LENGTH) + 1 for text in texts])
-    max_rows = min(_MAX_ROWS, _MAX_CHARACTERS / mean_length, _MAX_SCORES / dataset.n_outputs)
-    rates = choose_class_rates(dataset.training_class_counts, int(max_rows))
+    return int(min(_MAX_ROWS, _MAX_CHARACTERS / mean_length, _MAX_SCORES / dataset.n_outputs))
+
+
+def _draw_sample(dataset: Dataset, max_rows: int) -> tuple[Integers, LabelledRows]:
+    """The rows for a regression: all the training rows, unless they are too many."""
+    n_rows = dataset.n_training_rows
+    rates = choose_class_rates(dataset.training_class_counts, max_rows)
     rows = dataset.draw_rows(rates)
     rows = rows[rows < n_rows]
     table, metadata = dataset.take(rows)
@@ -100,10 +111,10 @@ def _draw_sample(dataset: Dataset, texts: Array) -> tuple[Integers, LabelledRows
     return rows, LabelledRows(table, metadata)
 
 
-def _derive(dataset: Dataset, position: int, even_sample: Table) -> Derivation:
+def _derive(dataset: Dataset, position: int, max_rows: int, pool: ThreadPool) -> Derivation:
     n_rows = dataset.n_training_rows
     folds = make_text_folds(dataset, position)
-    rows, (table, metadata) = _draw_sample(dataset, even_sample.texts(position))
+    rows, (table, metadata) = _draw_sample(dataset, max_rows)
     row_folds = folds.of_row[rows].astype(np.int64)
     cells, is_missing = read_texts(table, position)
     distinct, numbers = find_distinct(cells)
@@ -142,8 +153,8 @@ def _make_scorer(texts: TokenisedTexts, terms: ChosenTerms, fits: TermFits) -> T
     tokens = texts.spell_tokens(terms.tokens)
     ngrams = texts.spell_ngrams(terms.ngrams)
     importance = np.abs(values[-1, :n_tokens, :-1]).max(axis=1) * np.sqrt(terms.n_people[:n_tokens])
-    sort_keys = list(zip((-importance).tolist(), tokens, strict=True))
-    token_order = sorted(range(n_tokens), key=sort_keys.__getitem__)
+    alphabetical = np.array(sorted(range(n_tokens), key=tokens.__getitem__), np.intp)
+    token_order = alphabetical[np.argsort(-importance[alphabetical], kind="stable")].tolist()
     ngram_order = sorted(range(len(ngrams)), key=ngrams.__getitem__)
     vocabulary = Vocabulary("\n".join(tokens[k] for k in token_order), "\n".join(sorted(ngrams)))
     order = [*token_order, *(n_tokens + k for k in ngram_order)]

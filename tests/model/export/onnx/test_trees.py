@@ -47,7 +47,7 @@ def fit_with_encoding(X, y, encoding, *params):
     model = GradientBoostingClassifier(n_estimators=0).fit(X, y)
     dataset = make_dataset(X, y)
     constraints = Constraints.from_options(dataset.schema, dataset.n_classes)
-    derived = derive_features(dataset, encoding, constraints)
+    derived = derive_features(dataset, encoding, constraints, ThreadPool(1))
     binned = dataset.bin(encoding, constraints, np.ones(dataset.n_classes), ThreadPool(1), None, derived)
     recipes = [PlainRecipe(params=each, stopping=StoppingRule(15)) for each in params]
     parts = [recipe.fit(binned, FitMonitor()).components[0] for recipe in recipes]
