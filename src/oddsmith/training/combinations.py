@@ -54,6 +54,7 @@ def choose_combinations(
     if not np.ptp(labelled.metadata.labels):  # all other classes are among the user's validation rows
         return []
     screen = Screen(labelled.metadata)
+    pool = pool.for_arrays(labelled.metadata.n_rows)
     ranking = _rank_columns(screen, schema, labelled.table, constraints)
     if not len(ranking.amounts):
         return []

@@ -145,6 +145,10 @@ class Dataset(ABC):
         """Apply a function to each partition's rows, validation rows included, and gather the results."""
         return self.map_numbered_rows(lambda rows, _: function(rows))
 
+    def choose_pool(self, pool: ThreadPool) -> ThreadPool:
+        """The pool for several passes over the rows at once. Over partitions, each takes its own threads."""
+        return pool.for_arrays(self.n_rows) if self.is_local else ThreadPool(1)
+
     def with_duplicates_grouped(self) -> Self:
         """Make the copies of a row one group, unless the user has said how rows are to be split."""
         if self.search is None or self.search.duplicates == "independent":

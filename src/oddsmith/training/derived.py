@@ -46,11 +46,10 @@ def derive_features(
         return DerivedPlan(
             [_continue(dataset, features, pool) for features in earlier.derived], dates.edge_limits
         )
-    of_text, combinations, differences = pool.run(
+    of_text, combinations, differences = dataset.choose_pool(pool).run(
         partial(derive_text, dataset, pool),
         partial(_combine_numbers, dataset, samples, params, constraints, pool),
         partial(_subtract_numbers, dataset, samples, params),
-        together=dataset.is_local,
     )
     derivations = [*map(Derivation, dates.features), *of_text, *combinations, *differences]
     return DerivedPlan([each for each in derivations if each.features.sources], dates.edge_limits)

@@ -230,13 +230,15 @@ class _BinnedInMemory(BinnedDataset):
         if self.dataset.validation:
             return [self.make_full_fold(base_score, seed)]
         splits = folds.split_rows(self.dataset.metadata, self.dataset.classes, n_folds, seed, fraction)
-        return self.pool.map(lambda k: self._make_fold(splits[k], base_score, seed + k), range(len(splits)))
+        pool = self.dataset.choose_pool(self.pool)
+        return pool.map(lambda k: self._make_fold(splits[k], base_score, seed + k), range(len(splits)))
 
     def make_full_fold(self, base_score: Floats, seed: int) -> BinnedFold:
         return self._make_fold(self.dataset.full_split, base_score, seed)
 
     def _make_fold(self, split: Fold, base_score: Floats, seed: int) -> BinnedFold:
-        data = self.encoder.make_fold_data(self._get_rows(split), base_score, seed, self.pool)
+        pool = self.dataset.choose_pool(self.pool)
+        data = self.encoder.make_fold_data(self._get_rows(split), base_score, seed, pool)
         return BinnedFold(split.test, partial(ThreadedBooster, data), partial(folds.take_fold_data, data))
 
     def _get_rows(self, split: Fold) -> FoldRows:

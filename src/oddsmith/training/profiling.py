@@ -12,6 +12,7 @@ from oddsmith.core.arrays import Floats, Integers
 from oddsmith.core.rows import RowMetadata
 from oddsmith.data.text.free_text import MIN_PEOPLE
 from oddsmith.drift import ScoreProfile, TableProfile, classes, profile_columns, profile_scores
+from oddsmith.drift.classes import ClassProfile
 from oddsmith.drift.columns import MAX_ROWS as MAX_PROFILED_ROWS
 from oddsmith.drift.histograms import draw_rows
 from oddsmith.drift.scores import MAX_ROWS as MAX_SCORED_ROWS
@@ -61,20 +62,6 @@ class OutOfFold(NamedTuple):
         return self.sample.metadata.take(self.rows)
 
 
-class PendingProfile(NamedTuple):
-    """All that can be profiled while the model is still being calibrated."""
-
-    reference: DriftReference  # without the profiles of the scores
-    population: Population
-    drawn: LabelledRows
-    scores: tuple[Floats, ...]  # of the drawn rows, for each of those profiles
-
-    def add_to(self, calibrated: Model) -> Model:
-        profiles = tuple(_profile_scores(calibrated, each, self.drawn) for each in self.scores)
-        reference = replace(self.reference, score_profiles=profiles)
-        return replace(calibrated, drift_baseline=reference, population=self.population)
-
-
 def profile_in_sample(model: Model, rows: LabelledRows) -> Model:
     """For a model without out-of-fold scores. Its own are profiled, if it is too small to overfit."""
     metadata = rows.metadata
@@ -100,8 +87,8 @@ def profile_in_sample(model: Model, rows: LabelledRows) -> Model:
 
 
 def profile_out_of_fold(
-    model: Model, rows: LabelledRows, out_of_fold: OutOfFold, is_thinned: bool, pool: ThreadPool
-) -> PendingProfile:
+    model: Model, rows: LabelledRows, out_of_fold: OutOfFold, pool: ThreadPool, is_thinned: bool
+) -> Model:
     """For a model that is the mean of fold models.
 
     No training row is scored as a new one would be. Its out-of-fold score has the noise of a single fold's
@@ -117,12 +104,16 @@ def profile_out_of_fold(
     chosen = draw_rows(len(scored_rows), n_scored, weights[scored_rows], scored.counts)
     drawn = sample.take(scored_rows[chosen])
     held_out = scores[chosen]
-    ranked = rank_columns(model.schema, model.importances())
-    in_sample, population, table_profile, class_profile = pool.run(
-        partial(_score, model, drawn, pool),
+
+    def profile_all_columns() -> tuple[TableProfile, ClassProfile | None]:
+        ranked = rank_columns(model.schema, model.importances())
+        by_class = profile_by_class(model.schema, *sample, ranked, len(model.classes), classes.MAX_ROWS)
+        return profile_table(model, rows, _weight_to_prevalence(model, rows.metadata)), by_class
+
+    (table_profile, class_profile), population, in_sample = pool.run(
+        profile_all_columns,
         partial(summarise_typical_rows, model, rows, pool),
-        partial(profile_table, model, rows, _weight_to_prevalence(model, rows.metadata)),
-        partial(profile_by_class, model.schema, *sample, ranked, len(model.classes), classes.MAX_ROWS),
+        partial(_score, model, drawn, pool),
     )
     residuals = -to_probabilities(held_out)
     residuals[np.arange(len(residuals)), drawn.metadata.labels] += 1
@@ -131,11 +122,12 @@ def profile_out_of_fold(
     # The bias is the least-squares slope of the difference in scores on the residuals.
     bias = np.vdot(in_sample - held_out, residuals) / (np.vdot(residuals, residuals) or 1)
     debiased = in_sample - bias * residuals
+    profiles = tuple(_profile_scores(model, each, drawn) for each in (held_out, in_sample, debiased))
 
     tally = ScoreTally.from_scores(scores, scored.labels, scored.weights) if is_binary else None
     class_sizes = _count_classes(out_of_fold.metadata, to_probabilities(scores))
-    reference = DriftReference(table_profile, (), tally, class_sizes, class_profile)
-    return PendingProfile(reference, population, drawn, (held_out, in_sample, debiased))
+    reference = DriftReference(table_profile, profiles, tally, class_sizes, class_profile)
+    return replace(model, drift_baseline=reference, population=population)
 
 
 def profile_table(model: Model, rows: LabelledRows, weights: Floats | None) -> TableProfile:

@@ -1,6 +1,7 @@
 """From a dataset to a finished `Model`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -12,6 +13,7 @@ from oddsmith.calibration.fitting import fit_calibration
 from oddsmith.calibration.record import Calibration
 from oddsmith.core.arrays import Array, Floats
 from oddsmith.core.event import is_event_unclear
+from oddsmith.data.table import Table
 from oddsmith.engine.bins.categories import EncodingParams
 from oddsmith.engine.jit.threads import ThreadPool, thread_count
 from oddsmith.model.components.additive import AdditiveTerms
@@ -19,7 +21,6 @@ from oddsmith.model.components.base import Component
 from oddsmith.model.folding import fold_prevalence
 from oddsmith.model.link import check_threshold
 from oddsmith.model.model import Model
-from oddsmith.model.row_sketch import RowSketch
 from oddsmith.model.state import History
 from oddsmith.shift.label_shift import prevalence_update
 from oddsmith.training.codes import learn_codes, widen_limits
@@ -35,9 +36,11 @@ from oddsmith.training.ranges import measure_ranges
 from oddsmith.training.sketching import sketch_training_rows
 from oddsmith.training.weights import ClassWeight, compute_class_weights
 
+Components = tuple[Component, ...]
+
 
 class RecipeFit(NamedTuple):
-    components: tuple[Component, ...]
+    make_components: Callable[[], Components]  # left to the caller, who may calibrate meanwhile
     learning_curve: dict[str, Array]
     out_of_fold: OutOfFold | None = None  # if given, the model is calibrated on these scores
     is_one_vs_rest: bool = False  # whether each of several classes has its own log odds
@@ -143,59 +146,57 @@ def train(dataset: Dataset, config: FitConfig, monitor: FitMonitor | None = None
     monitor = monitor or FitMonitor()
     main_part = WHOLE_FIT_SHARE if config.intervals else 1
     recipe = config.recipe
-    earlier_sketches = recipe.warm_start.training_sketches if recipe.warm_start else ()
+    earlier = recipe.warm_start
     with ThreadPool(thread_count(config.n_jobs)) as pool:
 
         def fit_recipe(rows: Dataset, own_monitor: FitMonitor) -> RecipeFit:
             return recipe.fit_rows(rows, constraints, class_weights, pool, own_monitor)
 
         fitted_rows = recipe.thinning.apply(dataset, pool) if recipe.thinning else dataset
-        fit, sketches = pool.run(
+        fit, sketches = dataset.choose_pool(pool).run(
             partial(fit_recipe, fitted_rows, monitor.narrow(0, main_part)),
-            partial(sketch_training_rows, dataset, earlier_sketches),
-            together=dataset.is_local,  # each pass over partitions takes its own threads and memory
+            partial(sketch_training_rows, dataset, earlier.training_sketches if earlier else ()),
         )
+        out_of_fold = fit.out_of_fold
+        tree_share = fit.tree_share
+        if out_of_fold is None:
+            calibration, components = None, fit.make_components()
+        else:
+            calibrate = partial(_calibrate, out_of_fold, config, is_monotone, dataset.copy_factor)
+            calibration, components = pool.run(calibrate, fit.make_components)
+        model = _make_model(replace(dataset, notes=fitted_rows.notes), config, fit, components, class_weights)
+        del fit  # it holds the binned rows
 
         sample = dataset.sample()
-        code_limits = learn_codes(dataset.schema, sample.table, constraints.directions)
-        noted = replace(dataset, notes=fitted_rows.notes)
-        model = _make_model(noted, config, fit, class_weights, code_limits, sketches)
-        if isinstance(terms := fit.components[0], AdditiveTerms):
-            ranges = measure_ranges(dataset.schema, sample.table, terms.used_columns.tolist())
-            model = replace(model, training_ranges=ranges)
-        if fit.out_of_fold is None:
+        model = _add_limits(replace(model, training_sketches=sketches), sample.table, constraints, earlier)
+        if out_of_fold is None:
             return profile_in_sample(model, sample)
 
         # Calibrated probabilities are for the population of the validation rows, whatever the class weights.
-        prevalence = dataset.validation_prevalence
-        updates = () if true_prevalence is None else (prevalence_update(prevalence, true_prevalence),)
-        model = replace(model, prevalence=prevalence if true_prevalence is None else true_prevalence)
-        calibration, profile = pool.run(
-            partial(_calibrate, fit.out_of_fold, config, is_monotone, dataset.copy_factor),
-            partial(profile_out_of_fold, model, sample, fit.out_of_fold, fitted_rows is not dataset, pool),
-        )
-        model = profile.add_to(replace(model, calibration=calibration, updates=updates))
+        model = replace(model, calibration=calibration, prevalence=dataset.validation_prevalence)
+        if true_prevalence is not None:
+            update = prevalence_update(model.prevalence, true_prevalence)
+            model = replace(model, prevalence=true_prevalence, updates=(update,))
+        model = profile_out_of_fold(model, sample, out_of_fold, pool, is_thinned=fitted_rows is not dataset)
         if not config.intervals:
             return fold_prevalence(model)
-        half_models = fit_halves(fitted_rows, fit_recipe, monitor.narrow(main_part, 1), config.seed)
-    return add_intervals(model, dataset, fit.out_of_fold, half_models, fit.tree_share)
+
+        def fit_half(half: Dataset, own_monitor: FitMonitor) -> Components:
+            return fit_recipe(half, own_monitor).make_components()
+
+        half_models = fit_halves(fitted_rows, fit_half, monitor.narrow(main_part, 1), config.seed)
+    return add_intervals(model, dataset, out_of_fold, half_models, tree_share)
 
 
 def _make_model(
-    dataset: Dataset,
-    config: FitConfig,
-    fit: RecipeFit,
-    class_weights: Floats,
-    code_limits: Floats | None,
-    sketches: tuple[RowSketch, ...],
+    dataset: Dataset, config: FitConfig, fit: RecipeFit, components: Components, class_weights: Floats
 ) -> Model:
     recipe = config.recipe
     n_rounds = len(fit.learning_curve["round"])
     history = History(recipe.estimator, config.recorded_options, n_rounds, fit.learning_curve, dataset.notes)
-    earlier = recipe.warm_start
     return Model(
         dataset.schema,
-        fit.components,
+        components,
         dataset.classes,
         prevalence=dataset.prevalence * class_weights,
         history=history,
@@ -204,9 +205,20 @@ def _make_model(
         threshold=config.threshold,
         is_event_first=is_event_first(dataset),
         is_event_unclear=is_event_unclear(dataset.classes, config.positive),
-        training_sketches=sketches,
-        code_limits=widen_limits(code_limits, earlier.code_limits) if earlier else code_limits,
     )
+
+
+def _add_limits(model: Model, table: Table, constraints: Constraints, earlier: Model | None) -> Model:
+    """Record how far the columns of the training rows reach."""
+    code_limits = learn_codes(model.schema, table, constraints.directions)
+    model = replace(
+        model, code_limits=widen_limits(code_limits, earlier.code_limits) if earlier else code_limits
+    )
+    if isinstance(terms := model.components[0], AdditiveTerms):
+        return replace(
+            model, training_ranges=measure_ranges(model.schema, table, terms.used_columns.tolist())
+        )
+    return model
 
 
 def _calibrate(out_of_fold: OutOfFold, config: FitConfig, monotone: bool, copy_factor: float) -> Calibration:

@@ -118,7 +118,9 @@ class Binner(FeatureOrder):
         derived_bins = replace(self.derived_bins, had_missing=np.ones(len(self.derived_bins.columns), bool))
         in_numbers = _write_in_parallel(ordinary, lambda part, _: part, numbers, codes, pool)
         in_derived = _write_in_parallel(ordinary, derive, derived_bins, codes[self.first_derived :], pool)
-        indices = pool.map(lambda encoder: encoder.find_indices(table), self.encoders)
+        indices = pool.for_arrays(table.n_rows).map(
+            lambda encoder: encoder.find_indices(table), self.encoders
+        )
         return BinnedRows(codes, indices, np.append(in_numbers, in_derived))
 
     def encode_categories(

@@ -27,6 +27,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_SPINS = 50_000  # some 20 µs at a barrier, after which another thread may be waiting for this very core
+_MIN_SHARED_ARRAY_SIZE = 16_000
 _POLL_SECONDS = 0.05  # on Windows, Ctrl-C does not end a wait
 _START_SECONDS = 0.002  # what starting threads may cost
 _MAX_IDLE_FRACTION = 0.2  # threads that are off their cores for longer show that the machine is busy
@@ -140,9 +141,16 @@ class ThreadPool:
         self._wait_for(job, while_waiting)
         return job.get_results()
 
-    def run(self, *calls: Callable[[], Any], together: bool = True) -> list[Any]:
+    def run(self, *calls: Callable[[], Any]) -> list[Any]:
         """Make some calls side by side, and list their results. The first is made in this thread."""
-        return self.map(operator.call, calls, len(calls) if together else 1)
+        return self.map(operator.call, calls)
+
+    def for_arrays(self, size: int) -> "ThreadPool":
+        """The pool for tasks that make many NumPy calls on arrays of this size.
+
+        Each call hands the GIL over. On short arrays, that makes two threads far slower than one.
+        """
+        return self if size >= _MIN_SHARED_ARRAY_SIZE else ThreadPool(1)
 
     def choose_n_threads(self, max_threads: int) -> int:
         """How many tasks to give `run_parallel` at this moment. Results must not depend on the count."""

@@ -5,7 +5,7 @@ import numpy as np
 from oddsmith.core.arrays import Float32s, Floats, Int16s, Int32s, Int64s
 from oddsmith.engine.boosting.losses import LANES, update_gradients
 from oddsmith.engine.jit.decorators import kernel
-from oddsmith.engine.jit.simd import full, load, store
+from oddsmith.engine.jit.simd import cast, full, load, store
 
 FITS_PER_VECTOR = 8
 
@@ -48,9 +48,12 @@ def multiply(starts: Int32s, columns: Int32s, entries: Float32s, dense: Float32s
 @kernel
 def sum_products(first: Float32s, second: Float32s, sums: Floats) -> None:
     """Add up the products of two (n_items, n_fits) arrays, for each fit."""
-    for item in range(len(first)):
-        for fit in range(first.shape[1]):
-            sums[fit] += first[item, fit] * second[item, fit]
+    n_fits = first.shape[1]
+    for fit in range(0, n_fits, FITS_PER_VECTOR):
+        total = load(sums, fit, FITS_PER_VECTOR)
+        for at in range(fit, first.size, n_fits):
+            total += cast(load(first, at, FITS_PER_VECTOR) * load(second, at, FITS_PER_VECTOR), np.float64)
+        store(sums, fit, total)
 
 
 @kernel

@@ -137,7 +137,8 @@ def _dot(first: Float32s, second: Float32s) -> Floats:
     """The sum of the products, for each fit."""
     n_fits = first.shape[-1]
     sums = np.zeros(n_fits)
-    sum_products(first.reshape(-1, n_fits), second.reshape(-1, n_fits), sums)
+    first, second = (np.ascontiguousarray(each).reshape(-1, n_fits) for each in (first, second))
+    sum_products(first, second, sums)
     return sums
 
 

@@ -44,7 +44,7 @@ def rebin(trees: Trees, old: NumberBins, new: NumberBins, first_feature: int = 0
     # A split at no edge sets the missing values alone on the left, or on the right.
     new_last_code = np.where(last_code == 0, 0, new.counts[feature] + 1)
     old_edge = (old.first_edges[feature] + last_code - 1)[at_edge]
-    new_edge = np.searchsorted(_sort_keys(new), _sort_keys(old)[old_edge])
+    new_edge = np.searchsorted(_sort_keys(new), _sort_keys(old))[old_edge]
     new_last_code[at_edge] = new_edge - new.first_edges[feature[at_edge]] + 1
     splits = trees.splits.copy()
     splits[chosen, SPAN] = new_last_code - splits[chosen, LOW]
