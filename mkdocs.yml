@@ -46,6 +46,7 @@ nav:
       - guide/tutorial-scores.md
   - Guide:
       - guide/fitting.md
+      - guide/switching.md
       - guide/tables.md
       - guide/codes.md
       - guide/scale.md
@@ -83,6 +84,7 @@ nav:
       - reference/drift.md
       - reference/fairness.md
       - reference/planning.md
+      - reference/mlflow.md
       - reference/command-line.md
       - reference/files.md
       - reference/columns.md

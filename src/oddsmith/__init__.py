@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
     from oddsmith import drift as drift
     from oddsmith import fairness as fairness
     from oddsmith import metrics as metrics
+    from oddsmith import mlflow as mlflow
     from oddsmith import odds as odds
     from oddsmith import planning as planning
     from oddsmith import shift as shift
@@ -42,7 +43,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
 
 __version__ = "0.1.0"
 
-_MODULES = ("credit", "decision", "drift", "fairness", "metrics", "odds", "planning", "shift")
+_MODULES = ("credit", "decision", "drift", "fairness", "metrics", "mlflow", "odds", "planning", "shift")
 _HOMES = {
     "AdditiveClassifier": "estimators.additive",
     "CalibratedClassifier": "estimators.wrapper",
@@ -68,7 +69,7 @@ _HOMES = {
     "Policy": "decision",
     "PredictionSets": "decision",
 }
-__all__ = [*_HOMES, *_MODULES]
+__all__ = [*_HOMES, *(name for name in _MODULES if name != "mlflow")]  # `import *` must not hide MLflow
 
 
 def __getattr__(name: str) -> Any:
@@ -80,4 +81,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return sorted([*_HOMES, *_MODULES])

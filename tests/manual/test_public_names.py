@@ -26,7 +26,7 @@ def is_ours(value):
 def find_exports():
     """What users import, by name: `Calibrator`, `metrics.auc` and so on."""
     exports = {}
-    for name in oddsmith.__all__:
+    for name in dir(oddsmith):
         value = getattr(oddsmith, name)
         if inspect.ismodule(value):
             exports |= {f"{name}.{each}": getattr(value, each) for each in list_module_names(value)}

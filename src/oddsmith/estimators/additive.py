@@ -9,6 +9,7 @@ from oddsmith.data.column_options import ColumnTypes, SpecialValues
 from oddsmith.data.duplicates import Duplicates
 from oddsmith.estimators.calibrated import CrossFittedClassifier
 from oddsmith.estimators.options import Seed
+from oddsmith.estimators.other_names import translating_names
 from oddsmith.model.additive.methods import AdditiveMixin
 from oddsmith.model.model import Model
 from oddsmith.training.additive.interactions import Interactions
@@ -91,6 +92,7 @@ class AdditiveClassifier(CrossFittedClassifier, AdditiveMixin):
     class_weight = None
     interaction_cst = None
 
+    @translating_names
     def __init__(
         self,
         *,

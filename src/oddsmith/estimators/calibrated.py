@@ -13,6 +13,7 @@ from oddsmith.data.duplicates import Duplicates
 from oddsmith.errors import InputError
 from oddsmith.estimators.fitting import BoostedClassifier, lazy_on_dask
 from oddsmith.estimators.options import Seed
+from oddsmith.estimators.other_names import translating_names
 from oddsmith.model.calibrated import CalibratedPredictMixin
 from oddsmith.model.link import check_threshold
 from oddsmith.model.model import Model
@@ -149,6 +150,7 @@ class CalibratedBoostingClassifier(CrossFittedClassifier):
     (3, 2)
     """
 
+    @translating_names
     def __init__(
         self,
         *,

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
@@ -24,6 +24,7 @@ from oddsmith.data.duplicates import Duplicates
 from oddsmith.data.frame import TableLike
 from oddsmith.errors import InputError, listed
 from oddsmith.estimators.options import accept_tables, draw_seed, record_options, start_monitor
+from oddsmith.estimators.other_names import TranslatingEstimator, translating_names
 from oddsmith.model.model import Model, ModelMethods
 from oddsmith.training.constraints import InteractionCst, MonotonicCst
 from oddsmith.training.dataset import Dataset
@@ -62,7 +63,7 @@ def lazy_on_dask(method: PredictMethod) -> PredictMethod:
     return cast(PredictMethod, wrapper)
 
 
-class BoostedClassifier(ModelMethods, ClassifierMixin, BaseEstimator):
+class BoostedClassifier(ModelMethods, ClassifierMixin, TranslatingEstimator):
     """An estimator whose `fit` sets `model_`. Its other methods are those of `Model`.
 
     A subclass checks its own options and turns them into a `FitConfig`. `train` does the rest.
@@ -84,6 +85,7 @@ class BoostedClassifier(ModelMethods, ClassifierMixin, BaseEstimator):
     decision_function = lazy_on_dask(ModelMethods.decision_function)
     predict = lazy_on_dask(ModelMethods.predict)
 
+    @translating_names
     def fit(
         self,
         X: TableLike,
@@ -152,7 +154,7 @@ class BoostedClassifier(ModelMethods, ClassifierMixin, BaseEstimator):
         refuse_follow_up_as_labels(y)
         if getattr(y, "shape", ())[1:] == (1,):  # scikit-learn's checks look for these words
             message = "A column-vector y was passed when a 1d array was expected; its one column is used"
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
         check_same_index(
             X=X, y=y, sample_weight=sample_weight, groups=groups, time=time, counts=counts, offset=offset
         )

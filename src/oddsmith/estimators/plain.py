@@ -13,9 +13,10 @@ from oddsmith.data.duplicates import Duplicates
 from oddsmith.engine.bins.categories import EncodingParams
 from oddsmith.engine.boosting.losses import EXPONENTIAL, LOGISTIC, SOFTMAX, Loss
 from oddsmith.engine.boosting.params import BoosterParams
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, warn
 from oddsmith.estimators.fitting import BoostedClassifier
 from oddsmith.estimators.options import Seed, record_options
+from oddsmith.estimators.other_names import translating_names
 from oddsmith.model.model import Model
 from oddsmith.model.prediction import StagedPredictMixin
 from oddsmith.training.constraints import InteractionCst, MonotonicCst
@@ -54,7 +55,7 @@ class GradientBoostingClassifier(StagedPredictMixin, BoostedClassifier):
         The greatest depth of a tree. None sets no limit.
     max_leaf_nodes : int, optional
         The most leaves in a tree. With this limit, the leaf that gains most is split first. `max_depth`
-        still holds.
+        still holds, and a limit that it puts out of reach brings a warning.
     min_samples_leaf : int or float, default=1
         The fewest rows in a leaf: a count of the rows that the tree sees, or as a float a fraction of all.
     min_samples_split : int or float, default=2
@@ -146,6 +147,7 @@ class GradientBoostingClassifier(StagedPredictMixin, BoostedClassifier):
     ['no', 'yes']
     """
 
+    @translating_names
     def __init__(
         self,
         *,
@@ -223,6 +225,11 @@ class GradientBoostingClassifier(StagedPredictMixin, BoostedClassifier):
                 check_number(name, getattr(self, name), minimum, _MAX_COUNT, whole=True)
         if self.sampling == "gradient" and self.subsample == 1:
             raise InputError('sampling="gradient" does nothing while subsample=1; try subsample=0.3')
+        if self.max_leaf_nodes and self.max_depth and math.log2(self.max_leaf_nodes) > self.max_depth:
+            warn(
+                f"max_leaf_nodes={self.max_leaf_nodes} is never reached, since max_depth={self.max_depth} "
+                f"allows {2**self.max_depth} leaves; give max_depth=None"
+            )
 
     def _make_config(self, dataset: Dataset, seed: int, warm_start: Model | None) -> FitConfig:
         params = BoosterParams(

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
@@ -18,6 +17,7 @@ from oddsmith.data.frame import TableLike
 from oddsmith.errors import InputError, listed
 from oddsmith.estimators.fitting import lazy_on_dask
 from oddsmith.estimators.options import Seed, accept_tables, draw_seed, record_options, start_monitor
+from oddsmith.estimators.other_names import TranslatingEstimator, translating_names
 from oddsmith.metrics.concordance import compute_concordance
 from oddsmith.model.survival import SurvivalMethods, SurvivalModel
 from oddsmith.training.constraints import MonotonicCst
@@ -28,7 +28,7 @@ from oddsmith.training.survival.subjects import read_subjects
 from oddsmith.training.survival.train import SurvivalConfig, train_survival
 
 
-class CalibratedBoostingSurvival(SurvivalMethods, BaseEstimator):
+class CalibratedBoostingSurvival(SurvivalMethods, TranslatingEstimator):
     """The risk of an event by any horizon, from follow-up that may be incomplete. There is nothing to tune.
 
     Each cause's hazard is fitted by the stack of `CalibratedBoostingClassifier`, and calibrated on held-out
@@ -94,6 +94,7 @@ class CalibratedBoostingSurvival(SurvivalMethods, BaseEstimator):
     predict_risk = lazy_on_dask(SurvivalMethods.predict_risk)
     predict_cumulative_incidence = lazy_on_dask(SurvivalMethods.predict_cumulative_incidence)
 
+    @translating_names
     def __init__(
         self,
         *,
@@ -115,6 +116,7 @@ class CalibratedBoostingSurvival(SurvivalMethods, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @translating_names
     def fit(
         self,
         X: TableLike,
