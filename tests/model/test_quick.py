@@ -106,8 +106,11 @@ def model(request):
 
 def without_quick_path(model):
     general = replace(model)
-    vars(general)["_quick_path"] = SimpleNamespace(
-        read=lambda X: None, score_row=lambda X, _: None, score_table=lambda table: None
+    vars(general)["quick_path"] = SimpleNamespace(
+        read=lambda X: None,
+        bin_row=lambda table, _: None,
+        score_row=lambda X, _: None,
+        score_table=lambda table: None,
     )
     return general
 
@@ -207,7 +210,7 @@ def test_arrays_with_odd_numbers(three_classes, n_classes, dtype):
     general = without_quick_path(model)
     expected = general.predict_proba(X)
     for row in range(30):
-        assert_array_equal(model._quick_path.score_row(X[row : row + 1], True)[0], expected[row])
+        assert_array_equal(model.quick_path.score_row(X[row : row + 1], True)[0], expected[row])
     for n_rows in 1, 3, 12:
         for column in range(4):
             for value in np.nan, np.inf, 0, -999, 999.9, 0.01, 3, 1e5:

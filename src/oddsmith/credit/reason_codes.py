@@ -127,7 +127,7 @@ def rank_reasons(effects: Floats, signs: Array, count: int, min_effect: float = 
     `signs` is 1 for effects that raise the odds, −1 for those that lower them and 0 for either. A row with
     too few reasons gets `NO_REASON`, with an effect of zero.
     """
-    effects = np.pad(effects, [(0, 0), (0, 1)])  # for `NO_REASON`
+    effects = np.hstack([effects, np.zeros((len(effects), 1))])  # for `NO_REASON`
     directed = np.where(signs[..., None] == 0, np.abs(effects), effects * signs[..., None])
     strengths = np.rint(directed * STRENGTH_PER_LOG_ODDS)
     rows = np.arange(len(effects))

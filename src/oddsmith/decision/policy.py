@@ -410,7 +410,7 @@ class Policy:
 
     def _array_lengths(self) -> set[int]:
         costs = [cost for by_class in self.cost_table.values() for cost in by_class]
-        return {len(values) for values in [*costs, self.per] if np.ndim(values)}
+        return {len(values) for values in [*costs, self.per] if isinstance(values, np.ndarray)}
 
     def _check_probabilities(self, p: ArrayLike) -> Floats:
         self.check_index(p=p)

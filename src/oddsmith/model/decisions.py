@@ -14,7 +14,7 @@ from oddsmith.credit.reason_codes import ReasonCodes
 from oddsmith.data.frame import TableLike
 from oddsmith.data.table import Table
 from oddsmith.decision.policy import Policy
-from oddsmith.errors import InputError, listed, suppress_warnings, warn
+from oddsmith.errors import InputError, hold_warnings, listed, warn
 from oddsmith.model.components.summation import slice_rows
 from oddsmith.model.explain.explanation import explain_table
 from oddsmith.model.state import ModelMixin, ModelState
@@ -145,7 +145,7 @@ class DecideMixin(ModelMixin):
         policy = choose_policy(model, policy, X)
         table = model.read(X, offset)
         if actions is None:
-            with suppress_warnings():
+            with hold_warnings():
                 actions = policy.decide(model.compute_probabilities(table, offset, n_jobs, Counter()))
         return _find_reasons(model, table, policy, actions, reasons, reason_codes, offset, n_jobs)
 
@@ -189,12 +189,8 @@ def choose_policy(model: ModelState, policy: Policy | None = None, X: TableLike 
     n_classes = len(model.classes)
     if policy is None:
         policy = model.policy
-    if policy is None and n_classes == 2:
-        return Policy.at_threshold(model.threshold)
     if policy is None:
-        costs = dict(zip(model.classes.tolist(), 1 - np.eye(n_classes), strict=True))
-        # A tie goes to the last action, and `predict` gives it to the first class.
-        return Policy(costs=dict(reversed(costs.items())))
+        return model.default_policy
     if not isinstance(policy, Policy):
         raise InputError(f"policy must be a Policy, as in Policy(false_negative=9); got {policy!r}")
     policy.check_index(X=X)
@@ -248,6 +244,9 @@ def _find_directions(policy: Policy, actions: Array) -> Integers:
         return np.ones(len(actions), int)
     # An action's expected cost is a line in the probability. The line that falls fastest wins at the top.
     lines = policy.cost_table.values()
-    slopes = np.array([np.broadcast_to(at_1 - at_0, len(actions)) for at_0, at_1 in lines])
-    chosen = np.select([actions == name for name in names], list(slopes))
+    slopes = np.empty((len(names), len(actions)))
+    chosen = np.empty(len(actions))
+    for name, slope, (at_0, at_1) in zip(names, slopes, lines, strict=True):
+        slope[:] = at_1 - at_0
+        np.copyto(chosen, slope, where=actions == name)
     return (chosen == slopes.min(axis=0)).astype(int) - (chosen == slopes.max(axis=0))

@@ -5,17 +5,18 @@ that were bound to their arrays beforehand, and gets the very same score. The qu
 raises. It gives up at anything that might need either, and leaves the rows to the general path.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from oddsmith.core.arrays import Floats
+from oddsmith.core.arrays import Floats, Integers
 from oddsmith.data.few_rows import MAX_ROWS, FewRowsReader
 from oddsmith.data.frame import FLOAT_DTYPES, TableLike
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
-from oddsmith.model.components.base import Component
+from oddsmith.model.components.base import Component, ScoringBatch
+from oddsmith.model.components.binned import set_row_codes
 from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.link import bind_probabilities
 from oddsmith.model.missing_codes import MissingCodes
@@ -61,19 +62,28 @@ class QuickPath:
         """Give (n_outputs, n_rows) scores."""
         if not 0 < table.n_rows <= MAX_ROWS or table.sparse:
             return None
-        matrix = table.matrix
-        if matrix is None:
-            matrix = np.array(list(map(table.column, range(table.n_columns))), np.float64).T
         scorer = self._take_scorer()
         by_row = []
-        for row, values in enumerate(matrix):
-            scorer.row.values[:] = values
-            scorer.row.texts = {k: table.cells(k)[row : row + 1] for k in self._schema.text_positions}
+        for _ in scorer.load_rows(table):
             if (scores := scorer.run(False)) is None:
                 break
             by_row.append(scores)
         self._idle.append(scorer)
         return np.concatenate(by_row, axis=1) if len(by_row) == table.n_rows else None
+
+    def bin_row(self, table: Table, used_columns: Integers) -> ScoringBatch | None:
+        """Make a batch of a lone row that already has its bin codes. It holds no code for missing."""
+        if table.n_rows != 1 or table.sparse:
+            return None
+        scorer = self._take_scorer()
+        next(scorer.load_rows(table))
+        batch = None
+        if scorer.run(False) is not None:
+            batch = ScoringBatch(table, used_columns)
+            for binning, codes in scorer.row.codes.values():
+                set_row_codes(batch, binning, codes)
+        self._idle.append(scorer)
+        return batch
 
     def _take_scorer(self) -> "_Scorer":
         try:
@@ -101,6 +111,20 @@ class _Scorer:
         self._scores = self.row.add_up([each.plan_row(self.row) for each in components])
         self._probabilities = np.zeros((1, max(2, len(self._scores))))
         self._write_probabilities = bind_probabilities(self._probabilities, self._scores)
+
+    def load_rows(self, table: Table) -> Iterator[None]:
+        """Yield after putting each row of a dense table in place."""
+        matrix = table.matrix
+        text_positions = self.row.schema.text_positions
+        if matrix is None:
+            columns = list(table.arrays)
+            for position in text_positions:
+                columns[position] = table.column(position)
+            matrix = np.array(columns, np.float64).T
+        for row, values in enumerate(matrix):
+            self.row.values[:] = values
+            self.row.texts = {k: table.cells(k)[row : row + 1] for k in text_positions}
+            yield
 
     def run(self, as_probabilities: bool) -> Floats | None:
         for step in self.row.steps:

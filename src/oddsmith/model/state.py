@@ -163,6 +163,15 @@ class ModelState:
         """The codes that mean missing. Scoring finds them by itself, and all else must `blank` a table."""
         return MissingCodes(self.schema, self.code_limits)
 
+    @cached_property
+    def default_policy(self) -> Policy:
+        """The costs that agree with `classify`."""
+        if len(self.classes) == 2:
+            return Policy.at_threshold(self.threshold)
+        costs = dict(zip(self.classes.tolist(), 1 - np.eye(len(self.classes)), strict=True))
+        # A tie goes to the last action, and `classify` gives it to the first class.
+        return Policy(costs=dict(reversed(costs.items())))
+
     @property
     def n_outputs(self) -> int:
         """The number of scores for each row: one for two classes, and otherwise one for each class."""
@@ -195,7 +204,7 @@ class ModelState:
             check_same_index(X=X, offset=offset)
         if isinstance(X, Table):
             return X
-        return self._quick_path.read(X) or self.schema.read(as_frame(X))
+        return self.quick_path.read(X) or self.schema.read(as_frame(X))
 
     def read_offset(self, offset: ArrayLike | None, n_rows: int) -> Floats | None:
         """Check an offset, and give it as (n_outputs, n_rows)."""
@@ -284,8 +293,8 @@ class ModelState:
     ) -> Floats:
         """Compute probabilities in the order of `classes`, calibrating each batch while it is cached."""
         if offset is None and not self.needs_offset:
-            is_final = self._are_scores_final
-            if (result := self._quick_path.score_row(X, is_final)) is not None:
+            is_final = self.are_scores_final
+            if (result := self.quick_path.score_row(X, is_final)) is not None:
                 return result if is_final else to_probabilities(self.calibrate(_arrange_by_row(result)))
         table = self.read(X, offset)
         probabilities = np.empty((table.n_rows, len(self.classes)))
@@ -359,14 +368,14 @@ class ModelState:
         def add_offset(rows: slice, scores: Floats) -> None:
             receive(rows, _arrange_by_row(scores if offsets is None else scores + offsets[:, rows]))
 
-        self.score_with_checks(self.component_sum, self._quick_path, table, n_jobs, unseen, add_offset)
+        self.score_with_checks(self.component_sum, self.quick_path, table, n_jobs, unseen, add_offset)
 
     @cached_property
-    def _quick_path(self) -> QuickPath:
+    def quick_path(self) -> QuickPath:
         return self.make_quick_path(self.components)
 
     @cached_property
-    def _are_scores_final(self) -> bool:
+    def are_scores_final(self) -> bool:
         """Whether `calibrate` changes nothing."""
         if self.updates or self.is_one_vs_rest:
             return False

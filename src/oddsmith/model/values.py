@@ -69,6 +69,10 @@ def to_numbers(column: Column, values: Array) -> Floats:
 def describe_values(schema: Schema, table: Table, positions: Integers) -> Array:
     """Write text like "age = 71" for one column of each row, and "" where the position is negative."""
     texts = np.full(len(positions), "", dtype=object)
+    if len(positions) == 1 and (position := int(positions[0])) >= 0:  # one request has nothing to group
+        column = schema.columns[position]
+        texts[0] = f"{column.name} = {format_value(column, table.column(position).item())}"
+        return texts
     order = np.argsort(positions, kind="stable")
     distinct_positions, starts = np.unique(positions[order], return_index=True)
     for position, rows in zip(distinct_positions.tolist(), np.split(order, starts)[1:], strict=True):

@@ -47,7 +47,7 @@ def test_every_form_of_a_matrix_scores_alike(made_up, n_classes):
         np.testing.assert_array_equal(model.predict_proba(form), expected)
     for start in range(30):  # the quick path answers, even for special and missing values
         rows = slice(start, start + 1)
-        np.testing.assert_array_equal(model._quick_path.score_row(X[rows], True), expected[rows])
+        np.testing.assert_array_equal(model.quick_path.score_row(X[rows], True), expected[rows])
 
 
 @pytest.mark.parametrize("n_rows", [1, 300])

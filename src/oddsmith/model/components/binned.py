@@ -199,6 +199,13 @@ class BinnedComponent(Component):
         return EncodedFeatures(encoding.columns, encoding.codes[is_used].T, pairs, unseen)
 
 
+def set_row_codes(batch: ScoringBatch, binning: Binning, row_codes: UInt8s) -> None:
+    """Give a batch of one row its codes, none of which is unseen, so that it is not binned again."""
+    codes = allocate_codes(len(binning.sources), 1)
+    codes[:, 0] = row_codes[: len(codes)]
+    batch.compute_once(("codes", id(binning)), lambda: BinCodes(codes, 1, False))
+
+
 def _bin_rows(binning: Binning, batch: ScoringBatch) -> BinCodes:
     table = batch.table
     codes = allocate_codes(len(binning.sources), table.n_rows)

@@ -6,25 +6,23 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith.core.arrays import Array, Float32s, Floats, Int64s, Integers, UInt8s
+from oddsmith.core.arrays import Array, Float32s, Floats, UInt8s
 from oddsmith.core.storage import require, stored
 from oddsmith.data.schema import Schema
-from oddsmith.engine.bins.codes import UNSEEN
 from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.random import hash_keys
 from oddsmith.engine.neural.layers import GATE_SLOPE, Shape, sum_scores, widen
 from oddsmith.engine.neural.matrices import COLUMN_MULTIPLE
 from oddsmith.engine.neural.one_row import bind_networks
+from oddsmith.engine.neural.shap import Orders, estimate_values
 from oddsmith.model.components.base import ScoringBatch, Stage
 from oddsmith.model.components.description import NetworksDescription
 from oddsmith.model.components.row_plan import RowPlan
-from oddsmith.model.components.summation import slice_rows
 from oddsmith.model.components.terms import TermsComponent
 
 _STEPS_PER_WEIGHT = 2
 _MAX_ORDERS = 32  # of the columns, for SHAP values. Each is also taken in reverse
 _MAX_COLUMNS_IN_ALL_ORDERS = 256
-_CODES_PER_CALL = 1 << 21
 
 
 @stored("networks")
@@ -54,7 +52,8 @@ class Networks(TermsComponent):
         return f"{len(self.weights)} neural network{'s' * (len(self.weights) > 1)}"
 
     def score_codes(self, codes: UInt8s, n_rows: int, has_unseen: bool) -> Floats:
-        return self.base_score[:, None] + self._score(self.features, codes, n_rows)
+        scores = sum_scores(self._shape, self._wide_weights, self.features, self.tables, codes, n_rows)
+        return self.base_score[:, None] + self.factor * scores
 
     def plan_row(self, row: RowPlan) -> Floats:
         scores = np.zeros((len(self.base_score), 1))
@@ -72,19 +71,10 @@ class Networks(TermsComponent):
         exactly, and would be exact if no more than two columns acted together.
         """
         codes, n_rows, _ = self.bin_rows(batch)
-        n_columns = len(self.used_columns)
-        n_features = len(self.used_features)
-        places = np.searchsorted(self.used_features, self.features).astype(np.int64)
-        values = np.zeros((n_rows, n_columns, len(self.base_score)))
-        for turns, feature_turns in self._orders:
-            is_unknown = feature_turns[:, None] >= np.arange(n_columns + 1)
-            unknown_codes = is_unknown * np.uint8(UNSEEN)  # it is the highest code
-            for rows in slice_rows(n_rows, 1 + _CODES_PER_CALL // is_unknown.size):
-                known_codes = codes[:, :n_rows][self.used_features, rows]
-                path = np.maximum(known_codes[:, :, None], unknown_codes[:, None], order="C")
-                scores = self._score(places, path.reshape(n_features, -1), path[0].size)
-                values[rows] += np.diff(scores.T.reshape(*path.shape[1:], -1), axis=1)[:, turns]
-        return values / len(self._orders)
+        networks = self._shape, self._wide_weights
+        return self.factor * estimate_values(
+            *networks, self._orders, self.features, self.tables, codes, n_rows
+        )
 
     def describe(self, schema: Schema) -> NetworksDescription:
         shape = self._shape
@@ -117,18 +107,13 @@ class Networks(TermsComponent):
         return weights
 
     @cached_property
-    def _orders(self) -> list[tuple[Integers, Integers]]:
-        """For each order, the turn of each used column, and of each used feature: that of its last column."""
+    def _orders(self) -> Orders:
+        """A term becomes known with the last of its columns."""
         n_columns = len(self.used_columns)
-        sources = [self.binning.sources[feature] for feature in self.used_features.tolist()]
+        sources = [self.binning.sources[feature] for feature in self.features.tolist()]
         places = np.searchsorted(self.used_columns, np.concatenate(sources))
         starts = np.cumsum([0, *map(len, sources[:-1])])
-        orders: list[tuple[Integers, Integers]] = []
-        for number in range(np.clip(_MAX_COLUMNS_IN_ALL_ORDERS // n_columns, 1, _MAX_ORDERS)):
-            forward = np.argsort(hash_keys(number, np.arange(n_columns)))
-            for turns in forward, n_columns - 1 - forward:
-                orders.append((turns, np.maximum.reduceat(turns[places], starts)))
-        return orders
-
-    def _score(self, features: Int64s, codes: UInt8s, n_rows: int) -> Floats:
-        return self.factor * sum_scores(self._shape, self._wide_weights, features, self.tables, codes, n_rows)
+        n_orders = np.clip(_MAX_COLUMNS_IN_ALL_ORDERS // n_columns, 1, _MAX_ORDERS)
+        forward = np.argsort([hash_keys(number, np.arange(n_columns)) for number in range(n_orders)])
+        turns = np.vstack([forward, n_columns - 1 - forward])
+        return Orders(turns, np.maximum.reduceat(turns[:, places], starts, axis=1))

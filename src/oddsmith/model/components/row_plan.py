@@ -19,15 +19,15 @@ class RowPlan(Row):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
-        self._codes: dict[int, UInt8s] = {}
+        self.codes: dict[int, tuple[Binning, UInt8s]] = {}  # by the id of the binning
 
     def bin(self, binning: Binning) -> UInt8s:
         """Add the steps that bin the row, unless a component already has. Give the array of their codes."""
-        if id(binning) not in self._codes:
+        if id(binning) not in self.codes:
             codes = aligned(max(len(binning.sources), N_BYTE_VALUES), np.uint8)
             self.steps += RowBinner(binning, self.schema).make_steps(self, codes)
-            self._codes[id(binning)] = codes
-        return self._codes[id(binning)]
+            self.codes[id(binning)] = binning, codes
+        return self.codes[id(binning)][1]
 
     def take_steps(self) -> list[Step]:
         """Remove the steps so far, and give them."""

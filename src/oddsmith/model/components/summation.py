@@ -132,22 +132,33 @@ class ComponentSum:
             yield from component.score_in_stages(batch, max_stages)
 
     def compute_shap_values(self, table: Table, n_jobs: int | None) -> Floats:
-        """Compute (n_rows, used columns, n_outputs) SHAP values. Those of a sum are the sum of theirs."""
-        values = np.zeros((table.n_rows, len(self.used_columns), len(self.base_score)))
+        """As `explain_batch`, for any number of rows."""
+        values = np.zeros((2, table.n_rows, len(self.used_columns), len(self.base_score)))
 
-        def explain_batch(rows: slice) -> None:
-            batch = ScoringBatch(table.take(rows), self.used_columns)
-            for component in self._components:
-                places = np.searchsorted(self.used_columns, component.used_columns)
-                values[rows, places] += component.compute_shap_values(batch)
+        def explain_rows(rows: slice) -> None:
+            self._add_shap_values(values[:, rows], ScoringBatch(table.take(rows), self.used_columns))
 
         useful_threads = table.n_rows * self._steps_per_row // _MIN_SHAP_STEPS_PER_THREAD
         n_threads = max(1, min(thread_count(n_jobs), useful_threads))
         by_time = _MAX_SHAP_STEPS_PER_BATCH // (1 + self._steps_per_row)
         size = round_up(1 + min(2 * BLOCK_ROWS, by_time, table.n_rows // n_threads), LANES)
         with ThreadPool(n_threads) as pool:
-            pool.map(explain_batch, slice_rows(table.n_rows, size))
+            pool.map(explain_rows, slice_rows(table.n_rows, size))
         return values
+
+    def explain_batch(self, batch: ScoringBatch) -> Floats:
+        """Compute (2, n_rows, used columns, n_outputs) SHAP values: the exact part, then the estimated."""
+        values = np.zeros((2, batch.table.n_rows, len(self.used_columns), len(self.base_score)))
+        self._add_shap_values(values, batch)
+        return values
+
+    def _add_shap_values(self, values: Floats, batch: ScoringBatch) -> None:
+        """The SHAP values of a sum are the sum of its components' values."""
+        for component in self._components:
+            places = self.used_columns.searchsorted(component.used_columns)
+            values[0 if component.has_exact_shap_values else 1][:, places] += component.compute_shap_values(
+                batch
+            )
 
     def _score_separately(
         self, table: Table, schema: Schema, n_jobs: int | None, receive: Callable[[slice, Floats], None]

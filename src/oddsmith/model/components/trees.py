@@ -147,13 +147,10 @@ class TreeEnsemble(BinnedComponent):
         its own is one more, whose value goes half to each column.
         """
         codes, n_rows, _ = self.bin_rows(batch)
-        n_used = len(self.used_columns)
-        n_players = n_used + len(self._used_pairs)
+        n_players = len(self.used_columns) + len(self._used_pairs)
         by_player = self._tree_shap.compute_values(codes, n_rows, len(self.base_score), n_players)
-        by_column = by_player[:, :n_used]
-        for player, pair in enumerate(self._used_pairs, n_used):
-            by_column[:, np.searchsorted(self.used_columns, pair)] += by_player[:, [player]] / 2
-        return by_column
+        players, shares, starts = self._credits
+        return np.add.reduceat(by_player[:, players] * shares[:, None], starts, axis=1)
 
     def describe(self, schema: Schema) -> TreesDescription:
         trees = self.trees.packed.trees
@@ -199,6 +196,16 @@ class TreeEnsemble(BinnedComponent):
     def _used_pairs(self) -> list[tuple[int, ...]]:
         sources = {self.binning.sources[feature] for feature in self.used_features.tolist()}
         return sorted(source for source in sources if len(source) == 2)
+
+    @cached_property
+    def _credits(self) -> tuple[Integers, Floats, Integers]:
+        """Each used column's players and its shares of them, end to end, and where each column's begin."""
+        n_used = len(self.used_columns)
+        columns = np.append(self.used_columns, np.array(self._used_pairs, np.intp))
+        players = np.append(np.arange(n_used), n_used + np.arange(len(self._used_pairs)).repeat(2))
+        order = np.argsort(columns, kind="stable")
+        shares = np.where(order < n_used, 1, 0.5)
+        return players[order], shares, columns[order].searchsorted(self.used_columns)
 
     @cached_property
     def _tree_shap(self) -> TreeShap:

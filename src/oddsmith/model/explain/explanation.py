@@ -21,8 +21,6 @@ from oddsmith.engine.bins.edges import sample_rows_evenly
 from oddsmith.engine.text.features import TextFeatures
 from oddsmith.errors import InputError, listed, suggest
 from oddsmith.model.calibrated_effects import calibrate_effects
-from oddsmith.model.components.base import Component
-from oddsmith.model.components.summation import ComponentSum
 from oddsmith.model.explain.words import find_text_features, tabulate_words
 from oddsmith.model.population import find_amounts
 from oddsmith.model.state import ModelMixin, ModelState
@@ -229,7 +227,7 @@ class Explanation:
         """
         check_number("the count of reasons", count, 0, whole=True)
         signs = np.asarray(toward)
-        if signs.shape not in [(), (len(self),)] or not np.isin(signs, (-1, 0, 1)).all():
+        if signs.shape not in [(), (len(self),)] or not ((signs == -1) | (signs == 0) | (signs == 1)).all():
             raise InputError("toward must be 1, −1 or 0, or one of those for each row")
         if reason_codes is not None:
             if self.is_event_unclear:
@@ -472,19 +470,20 @@ def explain_table(
     model: ModelState, table: Table, offsets: Floats | None, n_jobs: int | None, calibrated: bool = True
 ) -> Explanation:
     """Explain rows that have been read and checked, with (n_outputs, n_rows) `offsets`."""
-    table = model.missing_codes.blank(table)
-    exact = [each for each in model.components if each.has_exact_shap_values]
-    estimated = [each for each in model.components if not each.has_exact_shap_values]
-    exact_effects = _compute_effects(model, exact, table, n_jobs)
-    effects = exact_effects
-    if estimated:
-        effects = effects + _compute_effects(model, estimated, table, n_jobs)
+    if batch := model.quick_path.bin_row(table, model.component_sum.used_columns):
+        parts = model.component_sum.explain_batch(batch)
+    else:
+        table = model.missing_codes.blank(table)
+        parts = model.component_sum.compute_shap_values(table, n_jobs)
+    exact_effects, estimated_effects = parts[..., 0] if model.n_outputs == 1 else parts
+    has_estimates = not all(each.has_exact_shap_values for each in model.components)
+    effects = exact_effects + estimated_effects if has_estimates else exact_effects
     base = model.component_sum.shap_base + (np.zeros((table.n_rows, 1)) if offsets is None else offsets.T)
     if model.n_outputs == 1:
         base = base[:, 0]
-    if calibrated and (model.steps or model.is_one_vs_rest):
+    if calibrated and not model.are_scores_final:
         effects = calibrate_effects(model.calibrate, base, effects)
-        if estimated:
+        if has_estimates:
             exact_effects = calibrate_effects(model.calibrate, base, exact_effects)
         base = model.calibrate(base)
     return Explanation(
@@ -496,7 +495,7 @@ def explain_table(
         table,
         model.is_event_unclear,
         find_text_features(model),
-        estimated_effects=effects - exact_effects if estimated else None,
+        estimated_effects=effects - exact_effects if has_estimates else None,
         note=describe_estimates(model),
     )
 
@@ -506,15 +505,3 @@ def describe_estimates(model: ModelState) -> str:
     if model.horizon_risk:
         return _HORIZON_NOTE
     return "" if all(each.has_exact_shap_values for each in model.components) else _NETWORK_NOTE
-
-
-def _compute_effects(
-    model: ModelState, components: list[Component], table: Table, n_jobs: int | None
-) -> Floats:
-    """The SHAP values of some components, laid out as `Explanation.effects`."""
-    used = model.component_sum.used_columns
-    effects = np.zeros((table.n_rows, len(used), model.n_outputs))
-    if components:
-        part = ComponentSum(components)
-        effects[:, np.searchsorted(used, part.used_columns)] = part.compute_shap_values(table, n_jobs)
-    return effects[:, :, 0] if model.n_outputs == 1 else effects
