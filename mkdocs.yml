@@ -65,10 +65,12 @@ nav:
       - guide/sets.md
       - guide/explanations.md
       - guide/deployment.md
+      - guide/start-up.md
       - guide/populations.md
       - guide/monitoring.md
   - Reference:
       - api.md
+      - reference/systems.md
       - reference/classifiers.md
       - reference/survival.md
       - reference/calibration.md

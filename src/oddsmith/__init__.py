@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
     from oddsmith.estimators.plain import GradientBoostingClassifier as GradientBoostingClassifier
     from oddsmith.estimators.splitting import train_calibrate_test_split as train_calibrate_test_split
     from oddsmith.estimators.survival import CalibratedBoostingSurvival as CalibratedBoostingSurvival
+    from oddsmith.estimators.warming import warm_up as warm_up
     from oddsmith.estimators.wrapper import CalibratedClassifier as CalibratedClassifier
     from oddsmith.evaluation.comparison import ModelComparison as ModelComparison
     from oddsmith.evaluation.comparison import compare_models as compare_models
@@ -55,6 +56,7 @@ _HOMES = {
     "ParquetTable": "training.partitioned.parquet",
     "load": "estimators.loading",
     "open_saved": "model.files",
+    "warm_up": "estimators.warming",
     "Evaluation": "evaluation.result",
     "compare_models": "evaluation.comparison",
     "ModelComparison": "evaluation.comparison",

@@ -135,3 +135,9 @@ def test_text_from_a_file_cannot_send_commands_to_the_terminal(run, new):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(run, command):
     assert run(f"{command} --help").out.count(f"oddsmith {command}") >= 2
+
+
+def test_warming_up_twice_compiles_nothing(run):
+    run("warm-up risk.odds")
+    assert run("warm-up risk.odds --json").json["compiled"] == 0
+    assert "no file 'risk.odd'" in run("warm-up risk.odd", status=2).err

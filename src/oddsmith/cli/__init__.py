@@ -40,6 +40,7 @@ COMMANDS = {
     "plan": "Work out how many rows or candidates a study needs.",
     "export": "Write a model as ONNX, SQL, a calculator or CSV, to use it without Python.",
     "describe": "Describe a saved model or calibrator.",
+    "warm-up": "Compile now, so that later processes start quickly.",
 }
 
 
@@ -79,5 +80,6 @@ def _make_app(words: list[str]) -> App:
     for order, (name, summary) in enumerate(COMMANDS.items()):
         # Only the command being run takes its help from its docstring, since that imports its module.
         help_text = None if words[:1] == [name] else summary
-        app.command(f"oddsmith.cli.commands.{name}:{name}", name=name, help=help_text, sort_key=order)
+        function = name.replace("-", "_")
+        app.command(f"oddsmith.cli.commands.{function}:{function}", name=name, help=help_text, sort_key=order)
     return app

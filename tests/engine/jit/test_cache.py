@@ -29,7 +29,7 @@ for name, model in ("plain", plain), ("calibrated", calibrated), ("neural", neur
     model.save(f"{sys.argv[1]}/{name}.odds")
     np.save(f"{sys.argv[1]}/{name}.npy", model.predict_proba(X[:, : model.n_features_in_]))
 """
-# The disk fills up after Numba has written its index, and before it writes the machine code.
+# The disk fills up before the machine code is in place.
 FULL_DISK = """
 import os
 from oddsmith.outer import run
@@ -40,6 +40,18 @@ def replace(source, target, replace=os.replace):
     replace(source, target)
 
 os.replace = replace
+"""
+READ_ONLY = """
+import os, sys
+from oddsmith.engine.jit.cache import tally
+from oddsmith.outer import run
+
+def refuse_writing(event, arguments):
+    if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise OSError("Read-only file system")
+
+sys.addaudithook(refuse_writing)
+print(run(10), len(run.stats.cache_hits), tally.n_unsaved)
 """
 
 
@@ -118,6 +130,15 @@ def test_kernels_run_where_no_folder_can_be_written(package):
     blocked = package / "__pycache__"
     blocked.touch()  # a file in the folder's place stops even a superuser
     assert result_and_hits(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ["11", "0"]
+
+
+def test_a_moved_and_read_only_installation_compiles_nothing(package, tmp_path_factory):
+    assert result_and_hits(package) == ["11", "0"]
+    copy = tmp_path_factory.mktemp("image") / "oddsmith"
+    shutil.copytree(package, copy, copy_function=shutil.copy)  # with new dates
+    assert python(READ_ONLY, folder=copy.parent, NUMBA_CACHE_DIR="").split() == ["11", "1", "0"]
+    another = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_DISABLE_JIT": "1"}
+    assert python(READ_ONLY, folder=copy.parent, NUMBA_CACHE_DIR="", **another).split() == ["11", "0", "1"]
 
 
 @pytest.mark.parametrize(("processor", "features"), [("generic", ""), ("haswell", "+avx2,+fma")])

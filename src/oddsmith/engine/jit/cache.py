@@ -15,6 +15,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -47,6 +48,17 @@ _FILES = dict(_find_modules(files("oddsmith"), "oddsmith"))
 _SOURCES_AT_IMPORT = {name: file.read_bytes() for name, file in _FILES.items()}
 
 
+@dataclass
+class _Tally:
+    """Of the kernels that this process has compiled."""
+
+    n_compiled: int = 0
+    n_unsaved: int = 0
+
+
+tally = _Tally()
+
+
 def list_folders() -> list[Path]:
     """Where compiled code is looked for. It is saved in the first of them that can be written."""
     package = Path(str(files("oddsmith")))
@@ -76,17 +88,23 @@ class KernelCache(NullCache):
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
+        paths = self._list_paths(sig, cres.target_context)
+        if paths:
+            tally.n_compiled += 1
+            tally.n_unsaved += not self._save(cres, paths)
+
+    def _save(self, cres: Any, paths: list[Path]) -> bool:
         if cres.library.has_dynamic_globals:  # addresses that hold only in this process
-            return
-        for path in self._list_paths(sig, cres.target_context):
+            return False
+        for path in paths:
             with suppress(OSError):  # a full or read-only disk costs the cache, not the result
                 # If Oddsmith was upgraded while this process ran, the code may come from both releases.
-                if all(
-                    _FILES[name].read_bytes() == source for name, source in _sources(self._module).items()
-                ):
-                    _write(path, serialize.dumps(cres._replace(type_annotation="")._reduce()))
-                    self._remove_outdated(path.parent)
-                return
+                if any(_FILES[name].read_bytes() != old for name, old in _sources(self._module).items()):
+                    return False
+                _write(path, serialize.dumps(cres._replace(type_annotation="")._reduce()))
+                self._remove_outdated(path.parent)
+                return True
+        return False
 
     def _list_paths(self, signature: Any, target_context: Any) -> list[Path]:
         if self._module not in _SOURCES_AT_IMPORT:  # as in a frozen program, which has no source
@@ -103,7 +121,8 @@ class KernelCache(NullCache):
         """Delete what was compiled from other source, which would pile up with every upgrade."""
         for file in folder.glob(f"{self._name}-*.nbc"):
             if _source_hash(self._module) not in file.name:
-                file.unlink(missing_ok=True)
+                with suppress(OSError):  # it may belong to another user
+                    file.unlink()
 
 
 def _write(path: Path, data: bytes) -> None:

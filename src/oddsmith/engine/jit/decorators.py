@@ -19,6 +19,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+KERNELS: list[Kernel] = []  # of the modules that have been imported
+
 
 def kernel(
     function: Function, allocates: bool = False, notice: str = "", signatures: Sequence[Signature] = ()
@@ -26,6 +28,7 @@ def kernel(
     """Compile a function on its first call. Give it the same types every time, or it compiles again."""
     compiled: Any = Kernel(function, _OPTIONS | {"nogil": True, "_nrt": allocates}, signatures)
     compiled._cache = KernelCache(function, notice)  # Numba has no public way to give a function a cache
+    KERNELS.append(compiled)
     return compiled
 
 
@@ -37,6 +40,13 @@ def slow_kernel(notice: str) -> Callable[[Function], Function]:
 def kernel_for(*signatures: Signature, allocates: bool = False) -> Callable[[Function], Function]:
     """A kernel for users' own arrays. Each signature is compiled when a call needs it, and no other is."""
     return partial(kernel, allocates=allocates, signatures=signatures)
+
+
+def compile_other_signatures() -> None:
+    """Compile the remaining signatures of each `kernel_for` that has been called."""
+    for each in KERNELS:
+        for signature in each.declared if each.overloads else ():
+            each.compile(signature)
 
 
 def readable(dtype: types.Type, n_dimensions: int = 1, layout: Literal["C", "A"] = "C") -> types.Array:
