@@ -11,7 +11,7 @@ from oddsmith.errors import suppress_warnings
 from oddsmith.model.model import Model
 from oddsmith.model.survival import SurvivalModel
 
-_BATCH_ROWS = 300
+_N_ROWS = (1, 3, 20, 300)  # a lone row, a few rows and a batch each take a path of their own
 
 
 def exercise(model: Model | SurvivalModel) -> None:
@@ -19,7 +19,7 @@ def exercise(model: Model | SurvivalModel) -> None:
     if isinstance(model, SurvivalModel):
         exercise(model.at(model.max_horizon_, model.causes[0]))
     with suppress_warnings():
-        for n_rows in 1, 3, _BATCH_ROWS:  # each takes a path of its own
+        for n_rows in _N_ROWS:
             for X in _make_tables(model.schema, n_rows):
                 if isinstance(model, SurvivalModel):
                     model.predict_cumulative_incidence(X, [model.max_horizon_])
@@ -32,7 +32,7 @@ def _predict_and_explain(model: Model, X: TableLike, n_rows: int) -> None:
     model.predict_proba(X, offset=offset)
     if model.risk_intervals:
         model.predict_risk_interval(X, offset=offset)
-    if n_rows < _BATCH_ROWS:
+    if n_rows < max(_N_ROWS):  # explaining so many would be slow, and adds no kernel
         model.explain(X, offset=offset)
 
 
