@@ -6,7 +6,9 @@ import pytest
 
 from oddsmith import InputError, OddsmithWarning, Policy, fairness, metrics, odds
 from oddsmith.calibration.isotonic import fit_steps
+from oddsmith.fairness import comparison
 from oddsmith.fairness.equalised_odds import equalise_odds
+from oddsmith.fairness.rounding import count_by_score
 
 
 def people(rows, seed=0):
@@ -213,3 +215,31 @@ def test_each_intersection_has_the_figures_of_its_own_rows(weighted):
         assert row["selection_rate"] == pytest.approx(np.average(p[rows] >= 0.3, weights=weights[rows]))
         error = metrics.expected_calibration_error(y[rows], p[rows], sample_weight=weights[rows])
         assert row["calibration_error"] == pytest.approx(error)
+
+
+@pytest.mark.parametrize("kind", ["score", "probability"])
+def test_many_rows_are_compared_as_if_their_scores_were_not_rounded(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    by = rng.choice(3, 30_000, p=[0.6, 0.3, 0.1])
+    y = rng.random(30_000) < 0.1 + 0.2 * by
+    scores = rng.normal(1.5 * y)
+    if kind == "probability":
+        scores = odds.to_probability(2 * scores).round(2)  # ties, with 0 and 1 among them
+    exact = fairness.compare(y, scores, by, 0.3, kind=kind)
+    monkeypatch.setattr(comparison, "_MAX_EXACT_ROWS", 0)
+    rounded = fairness.compare(y, scores, by, 0.3, kind=kind)
+    for name in "cost", "cost_low", "cost_high", "calibration_error", "noise_floor":
+        np.testing.assert_allclose(rounded.summary[name], exact.summary[name], atol=0.002)
+    for name in "cutoff", "true_positive_rate", "false_positive_rate":  # of the two calibrations
+        np.testing.assert_allclose(rounded.by_group[name][:6], exact.by_group[name][:6], atol=0.02)
+
+
+def test_rounding_keeps_every_row_the_extremes_and_each_tie():
+    rng = np.random.default_rng(0)
+    scores = np.append(rng.standard_cauchy(5000), np.zeros(1000))
+    is_event = rng.random(6000) < 0.3
+    middles, counts = count_by_score(scores, is_event)
+    assert len(middles) < 400
+    assert counts.sum(axis=0).tolist() == np.bincount(is_event).tolist()
+    assert middles[[0, -1]].tolist() == [scores.min(), scores.max()]
+    assert counts[middles == 0].tolist() == [np.bincount(is_event[scores == 0]).tolist()]

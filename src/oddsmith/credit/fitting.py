@@ -129,7 +129,7 @@ def fit_rows(
 def _list_candidates(rows: Forecasts, kind: Kind) -> list[float]:
     """Round limits at about every hundredth of the book, from the safest. Each has rows of its own."""
     sign = 1 if kind == "probability" else -1
-    order = np.argsort(sign * rows.p, kind="stable")
+    order = np.argsort(sign * rows.p)
     ordered = sign * rows.p[order]
     places = np.searchsorted(np.cumsum(rows.fractions[order]), np.arange(1, _N_CANDIDATES) / _N_CANDIDATES)
     quantiles = ordered[places]

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from oddsmith import odds
 from oddsmith.calibration.isotonic import fit_steps
 from oddsmith.core.arrays import Floats, Integers
+from oddsmith.core.counts import split_counts
 from oddsmith.core.outcomes import Outcomes, check_scores, expand_people
 from oddsmith.core.results import ResultTable, table_from_rows
 from oddsmith.core.rows import rows_by_code
@@ -18,10 +19,12 @@ from oddsmith.errors import InputError, listed, suppress_warnings
 from oddsmith.fairness.calibration import calibrate_by_group
 from oddsmith.fairness.equalised_odds import RandomisedCutoff, equalise_odds
 from oddsmith.fairness.rates import Metrics, audit
+from oddsmith.fairness.rounding import count_by_score
 from oddsmith.fairness.subgroups import By, as_subgroups, check_index_of_subgroups
 
 APPROACHES = ("pooled calibration", "calibration by group", "equalised odds")
 _N_FOLDS = 5
+_MAX_EXACT_ROWS = 100_000
 _NOTE = (
     "Metrics are cross-validated; cutoffs are fitted on all rows. Calibration error is the mean within "
     "subgroups. Where base rates differ, calibrated probabilities under one threshold give unequal error "
@@ -190,7 +193,9 @@ def compare(
     subgroups = as_subgroups(by, outcomes.n_input_rows, outcomes.kept)
     if len(subgroups.keys) < 2:
         raise InputError(f"by has only one subgroup, {listed(subgroups.names)}; compare needs two or more")
-    data = expand_people(_ScoredRows(**vars(outcomes), subgroups=subgroups.codes))
+    data = _ScoredRows(**vars(outcomes), subgroups=subgroups.codes)
+    is_plain = data.weights is None and data.groups is None
+    data = _aggregate(data) if is_plain and data.n_rows > _MAX_EXACT_ROWS else expand_people(data)
     _check_both_classes(data, subgroups.names)
     fitted = _Approaches(data, policy, kind, method)
     if fitted.calibration.pooled.calibration_.map.direction != 1:
@@ -214,6 +219,27 @@ def compare(
             heading = {"approach": APPROACHES[k], "group": name, "cutoff": cutoff.cutoffs[0]}
             by_group.append({**heading, **metrics, "drawn_from": cutoff.describe()})
     return Comparison(table_from_rows(summary, _NOTE), table_from_rows(by_group))
+
+
+def _aggregate(data: _ScoredRows) -> _ScoredRows:
+    """A row with a count for each subgroup, rounded score, label and fold."""
+    tables = [
+        count_by_score(data.values[rows], data.labels[rows] == 1) for rows in rows_by_code(data.subgroups)
+    ]
+    scores, counts = map(np.concatenate, zip(*tables, strict=True))
+    subgroups = np.repeat(np.arange(len(tables)), [len(own_scores) for own_scores, _ in tables])
+    people = split_counts(counts.ravel(), _N_FOLDS, seed=0)
+    assert people.counts is not None
+    bins, labels = np.divmod(people.rows, 2)
+    return replace(
+        data,
+        labels=labels,
+        values=scores[bins],
+        subgroups=subgroups[bins],
+        weights=people.counts.astype(np.float64),
+        counts=people.counts,
+        subsamples=people.subsamples,
+    )
 
 
 def _measure(data: _ScoredRows, policy: Policy, p: Floats, selected: Floats) -> tuple[Metrics, ResultTable]:

@@ -160,8 +160,7 @@ def audit_columns(
         else:
             note += " The subgroups of all the columns together are left out, as they have so few rows each."
 
-    results = 2 * outcomes.labels + odds.classify(outcomes.values, threshold)
-    cells = assign_equal_width(outcomes.values, N_BINS) * len(_RESULTS) + results
+    cells = _assign_cells(outcomes, threshold)
     is_plain = outcomes.unit_weights is None and outcomes.groups is None
     forecasts = None if is_plain else to_sample(outcomes).view
     parts = []
@@ -180,11 +179,18 @@ def audit_columns(
     return Audit(table, note)
 
 
-def _sum_rows(outcomes: Outcomes, cells: Integers, subgroups: Subgroups) -> Floats:
-    """The sums over people of 1, p and p · (1 − p), with the axes (sum, subgroup, bin of p, result).
+def _assign_cells(outcomes: Outcomes, threshold: float) -> Integers:
+    """A number for each row's pair of bin and result."""
+    cells = np.empty(outcomes.n_rows, np.uint8)
+    for rows in chunk_slices(outcomes.n_rows):
+        p = outcomes.values[rows]
+        results = 2 * outcomes.labels[rows] + odds.classify(p, threshold)
+        cells[rows] = assign_equal_width(p, N_BINS) * len(_RESULTS) + results
+    return cells
 
-    `cells` numbers each row's pair of bin and result.
-    """
+
+def _sum_rows(outcomes: Outcomes, cells: Integers, subgroups: Subgroups) -> Floats:
+    """The sums over people of 1, p and p · (1 − p), with the axes (sum, subgroup, bin of p, result)."""
     n_cells = N_BINS * len(_RESULTS)
     sums = np.zeros((3, len(subgroups.keys) * n_cells))
     for rows in chunk_slices(outcomes.n_rows):

@@ -163,7 +163,7 @@ def assess_prevalence(
 ) -> PrevalenceEstimate:
     """Estimate the prevalences, and judge the estimate. `class_sizes` count the rows behind the model."""
     new, low, high = _estimate(p, evidence.old, list(evidence.scores), class_sizes)
-    mean = np.array([1 - p.mean(), p.mean()]) if p.ndim == 1 else p.mean(axis=0)
+    mean = np.array([1 - p.mean(), p.mean()]) if p.ndim == 1 else np.einsum("nk->k", p) / len(p)
     misfit = evidence.find_misfit(new, _list_interval_ends(new, low, high))
     if misfit is not None and misfit.contradicts:
         objection = misfit.describe()
