@@ -10,7 +10,7 @@ of `search_edges` holds the last edge of each full group of 16, and then all the
 For a value between e20 and e21, the first comparison finds one edge below it, so one group is skipped. The
 second finds five in the next group, e16 to e20. The code is 1 + 16 + 5.
 
-The batch search (`_find_strip_codes`) takes 64 values down a binary tree together, in float32. With 5 edges:
+The batch search (`_search_strip`) takes many values down a binary tree together, in float32. With 5 edges:
 
     level 0               e3
     level 1        e1            inf
@@ -23,7 +23,6 @@ Rounding to float32 keeps the order of values, so only a value that ties with an
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numba import types
@@ -32,14 +31,17 @@ from oddsmith.core.arrays import Array, Bools, Float32s, Floats, Int64s, Integer
 from oddsmith.core.storage import require, stored
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.codes import MAX_BINS, MISSING, UNSEEN
-from oddsmith.engine.jit.decorators import helper, kernel, kernel_for, readable
-from oddsmith.engine.jit.intrinsics import count_ones, peek, poke, prefetch_element
+from oddsmith.engine.jit.decorators import helper, inline, kernel, kernel_for, readable
+from oddsmith.engine.jit.intrinsics import count_ones, peek, poke
 from oddsmith.engine.jit.lookup import LOOKUP_PADDING, lookup
 from oddsmith.engine.jit.memory import aligned
-from oddsmith.engine.jit.simd import bits, cast, full, load, load_column, store, where
+from oddsmith.engine.jit.processor import N_LANES
+from oddsmith.engine.jit.simd import Vector, bits, cast, full, load, store, view, where
+from oddsmith.engine.jit.tiles import TILE_COLUMNS, TILE_ROWS, copy_tile, prefetch_next_tile
 
-_GROUP = 16  # edges in one comparison, and float32 values in one cache line
-_STRIP = 64  # rows in one batch search: four vectors, whose searches overlap in the processor
+_GROUP = 16  # edges in one comparison
+_STRIP = 4 * N_LANES  # rows in one batch search: four vectors, whose searches overlap in the processor
+_TOP_LEVELS = 3  # of a tree. Their edges fit one register
 _TREE_SIZE = 256
 # The fields of `search_info`: a feature's start in `search_edges`, its code for NaN, and its tree's depth.
 _N_FIELDS = 3
@@ -112,10 +114,11 @@ class NumberBins:
         Testing that here saves the caller a pass over the table.
         """
         search = self.search_info, self.search_edges, self._search_trees, limits
+        tile = aligned(TILE_COLUMNS * TILE_ROWS, np.float32)
         if table.matrix is not None:
-            return _write_codes(table.matrix, *search, 0, codes, first_row)
+            return _write_codes(table.matrix, *search, 0, codes, first_row, tile)
         return sum(
-            _write_codes(table.arrays[position][:, None], *search, feature, codes, first_row)
+            _write_codes(table.arrays[position][:, None], *search, feature, codes, first_row, tile)
             for feature, position in enumerate(self.columns.tolist())
         )
 
@@ -139,6 +142,7 @@ class NumberBins:
         trees = aligned(edges.size + LOOKUP_PADDING, np.float32)
         with np.errstate(over="ignore"):
             trees[: edges.size] = edges.ravel()
+        trees += 0  # turns -0 into 0, as `_descend` needs
         return trees
 
 
@@ -162,16 +166,25 @@ def _find_codes(values: Floats, features: Int64s, info: Int64s, edges: Floats, c
         codes[k] = find_code(values[k], info, edges, features[k])
 
 
-@helper
-def _find_strip_codes(strip: Any, trees: Float32s, start: int, depth: int) -> tuple[Any, int]:
-    """The batch search: the codes of a vector of values, and a bit for each that tied with an edge."""
-    path = full(np.int32(0), _STRIP)
-    ties = 0
-    for level in range(depth):
-        edge = lookup(trees, start + (1 << level), 1 << level, path)
-        ties |= bits(edge == strip)
-        path = where(edge < strip, path + path + 1, path + path)
-    return path + 1, ties
+@inline
+def _descend(path: Vector, least_gap: Vector, edges: Vector, strip: Vector) -> tuple[Vector, Vector]:
+    """Go down a level. An edge less a value has its sign bit set if it lies below, and no bit if it ties."""
+    gap = view(edges - strip, np.uint32)
+    return path << 1 | gap >> 31, where(gap < least_gap, gap, least_gap)
+
+
+@inline
+def _search_strip(strip: Vector, trees: Float32s, start: int, depth: int) -> tuple[Vector, Vector]:
+    """The batch search: the codes of a vector of values, and whether each is clear of every edge."""
+    path = full(np.uint32(0), _STRIP)
+    least_gap = full(np.uint32(1), _STRIP)
+    for level in range(min(depth, _TOP_LEVELS)):  # a loop of their own is short enough to be unrolled
+        edges = lookup(trees, start + (1 << level), 1 << _TOP_LEVELS, path)
+        path, least_gap = _descend(path, least_gap, edges, strip)
+    for level in range(_TOP_LEVELS, depth):
+        edges = lookup(trees, start + (1 << level), min(1 << level, _TREE_SIZE // 2), path)
+        path, least_gap = _descend(path, least_gap, edges, strip)
+    return cast(path, np.uint8) + 1, least_gap > 0
 
 
 def any_layout(dtype: types.Type) -> types.Array:
@@ -180,7 +193,14 @@ def any_layout(dtype: types.Type) -> types.Array:
 
 
 _SEARCH_TYPES = readable(types.int64, 2), readable(types.float64), readable(types.float32)
-_OTHER_TYPES = *_SEARCH_TYPES, readable(types.float64, 2), types.int64, types.uint8[:, ::1], types.int64
+_OTHER_TYPES = (
+    *_SEARCH_TYPES,
+    readable(types.float64, 2),
+    types.int64,
+    types.uint8[:, ::1],
+    types.int64,
+    types.float32[::1],
+)
 
 
 @kernel_for((any_layout(types.float32), *_OTHER_TYPES), (any_layout(types.float64), *_OTHER_TYPES))
@@ -193,28 +213,39 @@ def _write_codes(
     first_feature: int,
     codes: UInt8s,
     first_row: int,
+    tile: Float32s,
 ) -> int:
     n_rows = len(X)
     n_unusual = 0
-    for row in range(0, n_rows, _STRIP):
+    for row in range(0, n_rows, TILE_ROWS):
         for column in range(X.shape[1]):
             feature = first_feature + column
             start = feature * codes.shape[1] + first_row
             missing_code = peek(info, _N_FIELDS * feature + _MISSING_CODE)
             low = np.float32(peek(limits, 2 * feature) if len(limits) else np.nan)
             high = np.float32(peek(limits, 2 * feature + 1) if len(limits) else np.nan)
-            if row + _STRIP <= n_rows:
-                # Sixteen columns share a cache line, so each fetches a sixteenth of the next strip's rows.
-                for ahead in range(_STRIP, 2 * _STRIP, _GROUP):
-                    prefetch_element(X, row + ahead + column % _GROUP, column)
-                strip = load_column(X, row, column, _STRIP)
+            if row + TILE_ROWS <= n_rows:
+                prefetch_next_tile(X, row, column)
+                if column % TILE_COLUMNS == 0:
+                    copy_tile(tile, X, row, column)
+                in_tile = column % TILE_COLUMNS * TILE_ROWS
                 depth = peek(info, _N_FIELDS * feature + _DEPTH)
-                found, pending = _find_strip_codes(strip, trees, feature * _TREE_SIZE, depth)
-                store(codes, start + row, cast(where(strip == strip, found, missing_code), np.uint8))
-                n_unusual += count_ones(~bits(strip == strip)) * (missing_code == UNSEEN)  # no branch
-                pending |= bits((strip <= low) | (strip >= high))
+                floor = low if low == low else np.float32(-np.inf)
+                ceiling = high if high == high else np.float32(np.inf)
+                pending = ~0
+                for first in range(0, TILE_ROWS, _STRIP):
+                    strip = load(tile, in_tile + first, _STRIP)
+                    found, is_clear = _search_strip(strip, trees, feature * _TREE_SIZE, depth)
+                    store(codes, start + row + first, found)
+                    pending ^= bits(is_clear & (strip > floor) & (strip < ceiling)) << first
+                if pending:  # missing values are among those, and need no search
+                    values = load(tile, in_tile, TILE_ROWS)
+                    as_present = load(codes, start + row, TILE_ROWS)
+                    store(codes, start + row, where(values == values, as_present, missing_code))
+                    n_unusual += count_ones(~bits(values == values)) * (missing_code == UNSEEN)
+                    pending &= bits(values == values)
             else:
-                pending = (1 << (n_rows - row)) - 1  # every row of a last, short strip
+                pending = (1 << (n_rows - row)) - 1  # every row of a last, short tile
             while pending:  # a bit for each row that needs the exact search
                 exact_row = row + count_ones(pending ^ (pending - 1)) - 1  # the lowest bit
                 value = X[exact_row, column]

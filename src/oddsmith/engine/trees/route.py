@@ -1,4 +1,4 @@
-"""Prediction: send rows to their leaves, and add the leaves' values to scores. No code may be unseen.
+"""Sending rows to their leaves one tree at a time, as a fit does. No code may be unseen.
 
 A tree of up to 255 splits is applied split by split to a whole block of rows, as one vector of bytes.
 A larger tree, or a lone row, is descended from the root.
@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.core.arrays import Array, Floats, Int32s, UInt8s
 from oddsmith.engine.bins.codes import BLOCK_ROWS
-from oddsmith.engine.jit.decorators import helper, kernel
+from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.lookup import lookup
 from oddsmith.engine.jit.memory import aligned
@@ -119,11 +119,3 @@ def add_tree(
             values = lookup(packed.values, first_value, n_leaves, load(leaves, row, _LANES))
             at = (tree.output + k) * scores.shape[1] + start + row
             store(scores, at, load(scores, at, _LANES) + cast(values, scores.dtype))
-
-
-@kernel
-def add_trees(scores: Floats, packed: PackedTrees, codes: UInt8s, n_rows: int, leaves: Int32s) -> None:
-    """Add every tree, in order, to the scores of the first `n_rows` rows."""
-    for start in range(0, n_rows, BLOCK_ROWS):
-        for index in range(len(packed.trees)):
-            add_tree(scores, packed, index, codes, start, False, leaves)

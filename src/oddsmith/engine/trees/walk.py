@@ -1,4 +1,4 @@
-"""Prediction one row at a time: for few rows, and for rows with a value that training never saw.
+"""Scoring rows with values that training never saw, and measuring the fractions for that.
 
 Such a row goes down both sides of a split on that value, weighted by the fraction of training rows that
 went each way. The result is the prediction averaged over what the value might have been.
@@ -6,51 +6,72 @@ went each way. The result is the prediction averaged over what the value might h
 
 import numpy as np
 
-from oddsmith.core.arrays import Float32s, Floats, Int32s, Integers, UInt8s
+from oddsmith.core.arrays import Float32s, Floats, Int32s, UInt8s
 from oddsmith.engine.bins.codes import BLOCK_ROWS, UNSEEN
 from oddsmith.engine.jit.decorators import kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
-from oddsmith.engine.trees.arrays import FEATURE, LEFT, RIGHT, PackedTrees, get_field, get_tree
+from oddsmith.engine.jit.memory import aligned, round_up
+from oddsmith.engine.jit.simd import full, load, store, where
+from oddsmith.engine.trees.arrays import (
+    FEATURE,
+    LEAF,
+    LEFT,
+    N_SPLITS,
+    RIGHT,
+    PackedTrees,
+    get_field,
+    get_tree,
+)
 from oddsmith.engine.trees.route import find_leaves, goes_right
+
+_LANES = 16
+_STRIP = 128  # rows that go through a tree together
+
+
+def score_by_weights(
+    packed: PackedTrees, fractions: Float32s, n_outputs: int, codes: UInt8s, n_rows: int
+) -> Floats:
+    """The (n_outputs, n_rows) sum of the trees, from each row's weight in every leaf."""
+    scores = aligned((n_outputs, round_up(n_rows, _LANES)), np.float64)
+    max_leaves = int(packed.trees[:, N_SPLITS].max(initial=0)) + 1
+    weights = aligned((max_leaves, min(_STRIP, scores.shape[1])), np.float64)
+    _add_weighted_leaves(scores, packed, fractions, codes, weights)
+    return scores[:, :n_rows]
 
 
 @kernel
-def walk_rows(
-    scores: Floats, packed: PackedTrees, fractions: Float32s, codes: UInt8s, rows: Integers, stack: Floats
+def _add_weighted_leaves(
+    scores: Floats, packed: PackedTrees, fractions: Float32s, codes: UInt8s, weights: Floats
 ) -> None:
-    """Add every tree to some rows' scores. `fractions` is from `set_left_fractions`.
-
-    `stack` holds a (node, weight) pair for each right side that is still to visit, so it needs two floats
-    for each split of the largest tree. A node is a split's number within its tree, or ~leaf.
-    """
-    splits = packed.splits
-    for row in rows:
+    strip = weights.shape[1]
+    for start in range(0, scores.shape[1], _STRIP):
+        n_rows = min(strip, scores.shape[1] - start)
         for index in range(len(packed.trees)):
             tree = get_tree(packed, index)
-            node = 0 if tree.n_splits else ~0
-            weight = 1.0
-            top = 0
-            while True:
-                while node >= 0:
-                    split = tree.first_split + node
-                    code = peek(codes, get_field(splits, split, FEATURE) * codes.shape[1] + row)
-                    if code == UNSEEN:
-                        left_fraction = np.float64(peek(fractions, split))
-                        poke(stack, top, get_field(splits, split, RIGHT))
-                        poke(stack, top + 1, weight * (1 - left_fraction))
-                        top += 2
-                        node = get_field(splits, split, LEFT)
-                        weight *= left_fraction
-                    else:
-                        node = get_field(splits, split, LEFT + goes_right(splits, split, code))
-                for k in range(tree.width):
-                    value = peek(packed.values, tree.first_value + k * (tree.n_splits + 1) + ~node)
-                    at = (tree.output + k) * scores.shape[1] + row
-                    poke(scores, at, peek(scores, at) + weight * value)
-                if top == 0:
-                    break
-                top -= 2
-                node, weight = int(peek(stack, top)), peek(stack, top + 1)
+            for row in range(0, n_rows, _LANES):
+                store(weights, row, full(1.0, _LANES))
+            for number in range(tree.n_splits):
+                split = tree.first_split + number
+                first_code = get_field(packed.splits, split, FEATURE) * codes.shape[1] + start
+                left = get_field(packed.splits, split, LEAF) * strip
+                right_fraction = 1 - np.float64(peek(fractions, split))
+                for row in range(0, n_rows, _LANES):
+                    code = load(codes, first_code + row, _LANES)
+                    arrived = load(weights, left + row, _LANES)
+                    if_seen = where(goes_right(packed.splits, split, code), arrived, 0)
+                    sent_right = where(code == UNSEEN, arrived * right_fraction, if_seen)
+                    store(weights, left + row, arrived - sent_right)
+                    store(weights, (number + 1) * strip + row, sent_right)
+            n_leaves = tree.n_splits + 1
+            for k in range(tree.width):
+                first_value = tree.first_value + k * n_leaves
+                for row in range(0, n_rows, _LANES):
+                    total = full(0.0, _LANES)
+                    for leaf in range(n_leaves):
+                        value = peek(packed.values, first_value + leaf)
+                        total += load(weights, leaf * strip + row, _LANES) * value
+                    at = (tree.output + k) * scores.shape[1] + start + row
+                    store(scores, at, load(scores, at, _LANES) + total)
 
 
 @kernel

@@ -14,18 +14,19 @@ from oddsmith.core.storage import require, stored
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.binning import Binning
-from oddsmith.engine.bins.codes import MISSING, UNSEEN
+from oddsmith.engine.bins.codes import MISSING
 from oddsmith.engine.bins.edges import sample_rows_evenly
-from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees import arrays
 from oddsmith.engine.trees.one_row import TreesInLanes, bind_trees
+from oddsmith.engine.trees.plan import round_for_exact_sums
 from oddsmith.engine.trees.rebin import Cuts, drop_unused_edges
-from oddsmith.engine.trees.route import add_trees, make_leaf_buffer
+from oddsmith.engine.trees.route import make_leaf_buffer
+from oddsmith.engine.trees.scoring import TreeScorer
 from oddsmith.engine.trees.shap import TreeShap
-from oddsmith.engine.trees.walk import add_leaf_weights, set_left_fractions, walk_rows
+from oddsmith.engine.trees.walk import add_leaf_weights, set_left_fractions
 from oddsmith.errors import InputError, listed
-from oddsmith.model.components.base import FEW_ROWS, ScoringBatch, Stage
+from oddsmith.model.components.base import ScoringBatch, Stage
 from oddsmith.model.components.binned import N_CODES, BinnedComponent
 from oddsmith.model.components.description import Conditions, TreeGroup, TreesDescription
 from oddsmith.model.components.row_plan import RowPlan
@@ -74,7 +75,8 @@ class TreeEnsemble(BinnedComponent):
         The binning keeps the edges of the splits, and those of `other_cuts`.
         """
         binning, trees = drop_unused_edges(binning, trees, other_cuts)
-        ensemble = cls(binning, trees, base_score, np.zeros_like(trees.gains))
+        trees = replace(trees, values=round_for_exact_sums(trees.values))
+        ensemble = cls(binning, trees, round_for_exact_sums(base_score), np.zeros_like(trees.gains))
         sampled_rows = sample_rows_evenly(table.n_rows, MAX_SAMPLE_ROWS)
         sample = table.take(sampled_rows)
         sample_weights = np.ones(sample.n_rows) if weights is None else np.array(weights[sampled_rows])
@@ -111,18 +113,7 @@ class TreeEnsemble(BinnedComponent):
         return f"{len(self.trees):,} trees"
 
     def score_codes(self, codes: UInt8s, n_rows: int, has_unseen: bool) -> Floats:
-        """Route whole blocks of rows, but walk a few rows, or those with unseen values, one at a time."""
-        scores = aligned((len(self.base_score), codes.shape[1]), np.float64)
-        scores[:] = self.base_score[:, None]
-        if n_rows <= FEW_ROWS:
-            self._walk_rows(scores, codes, np.arange(n_rows))
-        else:
-            add_trees(scores, self.trees.packed, codes, n_rows, make_leaf_buffer())
-            if has_unseen:
-                rows = np.flatnonzero(codes[:, :n_rows].max(axis=0) == UNSEEN)
-                scores[:, rows] = self.base_score[:, None]
-                self._walk_rows(scores, codes, rows)
-        return scores[:, :n_rows]
+        return self.base_score[:, None] + self._scorer.score(codes, n_rows, has_unseen)
 
     def plan_row(self, row: RowPlan) -> Floats:
         scores = np.zeros((len(self.base_score), 1))
@@ -181,12 +172,9 @@ class TreeEnsemble(BinnedComponent):
             groups=list(self._group_trees(trees[n_splits > 0], first_leaves[n_splits > 0])),
         )
 
-    def _walk_rows(self, scores: Floats, codes: UInt8s, rows: Integers) -> None:
-        walk_rows(scores, self.trees.packed, self.left_fractions, codes, rows, np.empty(2 * self._max_splits))
-
     @cached_property
-    def _max_splits(self) -> int:
-        return int(self.trees.table[:, arrays.N_SPLITS].max(initial=0))
+    def _scorer(self) -> TreeScorer:
+        return TreeScorer(self.trees, self.left_fractions, len(self.base_score))
 
     @cached_property
     def _in_lanes(self) -> TreesInLanes | None:
