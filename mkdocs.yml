@@ -119,6 +119,7 @@ nav:
       - methods/decisions.md
       - methods/credit.md
       - methods/populations.md
+      - methods/requests.md
       - methods/performance.md
   - Development:
       - architecture.md

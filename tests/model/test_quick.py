@@ -1,6 +1,8 @@
 """The quick path gives the general path's answers, warnings and errors."""
 
 import copy
+import multiprocessing
+import os
 import pickle
 import sys
 import warnings
@@ -248,3 +250,31 @@ def test_a_copy_of_a_model_that_has_answered_answers_other_rows(model):
     model.predict_proba(first)
     for other in pickle.loads(pickle.dumps(model)), copy.deepcopy(model):
         assert_array_equal(other.predict_proba(second), model.predict_proba(second))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("model", ["default"], indirect=True)
+def test_a_model_that_has_used_threads_and_polars_answers_after_a_fork(model):
+    X = draw(600)[0].astype({"code": int})
+    X["age"] = X.age.astype(str)
+    in_polars = pl.from_pandas(X)
+    row = X[:1].to_dict("records")[0]
+    many = pd.concat([X] * 20)
+    with_nulls = X.assign(serial=X.serial.astype("Int64").where(X.smoker))
+    tables = [row, as_json(row), row | {"ward": "new"}, X.to_dict("records"), X[:2], many, in_polars[:16]]
+    tables += [each.convert_dtypes(dtype_backend="pyarrow") for each in (X, with_nulls)]
+
+    def answer():
+        with warnings.catch_warnings(action="ignore"):
+            risks = [model.predict_risk(each, n_jobs=2).tolist() for each in tables]
+            return risks, list(model.decide(X, n_jobs=2)), model.flags(X)
+
+    model.predict_risk(pl.concat([in_polars] * 20), n_jobs=2)
+    expected = answer()
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(answer() != expected))
+    child.start()
+    child.join(30)
+    status = child.exitcode
+    child.kill()
+    assert status == 0

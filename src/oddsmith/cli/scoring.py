@@ -48,6 +48,7 @@ class ScoredBatch(NamedTuple):
     offset: Floats | None
     p: Floats  # (n_rows, n_classes), with the event last
     costs: dict[str, Floats]  # columns of costs, by the names that the user gave
+    as_written: pl.DataFrame  # the columns of `X`, before their text was converted
 
 
 @dataclass
@@ -76,9 +77,9 @@ class Scorer:
                 }
                 offset = values.get(self.offset or "")
                 kept_cells = pl.DataFrame([cells[name] for name in kept])
-                yield ScoredBatch(
-                    self.n_rows, kept_cells, X, offset, self._predict_proba(X, offset, unseen), values
-                )
+                p = self._predict_proba(X, offset, unseen)
+                as_written = pl.DataFrame({name: cells[own] for name, own in caster.names_in_file.items()})
+                yield ScoredBatch(self.n_rows, kept_cells, X, offset, p, values, as_written)
                 self.n_rows += len(cells)
                 show_progress(fraction_read, 1)
         caster.finish()

@@ -42,7 +42,7 @@ class Schema:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    @property
+    @cached_property
     def numeric_positions(self) -> list[int]:
         """The positions of the numbers and the dates."""
         return [position for position, column in enumerate(self.columns) if not column.is_categorical]
@@ -119,7 +119,7 @@ class Schema:
 
     def read(self, frame: Frame) -> Table:
         """Read columns by name if both sides have names, and otherwise by position."""
-        positions = self._find_positions(frame)
+        positions = self.find_positions(frame)
         if frame.matrix is not None and self.is_all_numbers and frame.matrix.dtype in FLOAT_DTYPES:
             return self.blank_dropped(Table(frame.n_rows, frame.matrix))
         if is_sparse(frame.matrix) and all(column.kind == NUMBER for column in self.columns):
@@ -143,7 +143,7 @@ class Schema:
                 matrix = matrix + csr_array((column.read(frame.column(position)), coordinates), matrix.shape)
         return matrix
 
-    def _find_positions(self, frame: Frame) -> Sequence[int]:
+    def find_positions(self, frame: Frame) -> Sequence[int]:
         """Where each of these columns is in the frame."""
         if not (self.named and frame.named):
             if self.named and len(frame.names) == len(self.needed_names):  # without the dropped columns

@@ -18,6 +18,7 @@ from oddsmith.model.explain.margins import AlarmMarginMixin
 from oddsmith.model.explain.trace import TraceMixin
 from oddsmith.model.export.additive_methods import AdditiveExportMixin
 from oddsmith.model.export.methods import ExportMixin
+from oddsmith.model.flags import FlagsMixin
 from oddsmith.model.label_shift import LabelShiftMixin
 from oddsmith.model.monitoring import MonitorMixin
 from oddsmith.model.prediction import PredictMixin, StagedPredictMixin
@@ -28,6 +29,7 @@ from oddsmith.model.summary import SummaryMixin
 
 class ModelMethods(
     PredictMixin,
+    FlagsMixin,
     ExplainMixin,
     EffectMixin,
     TraceMixin,
@@ -151,7 +153,7 @@ class Model(ModelState, ModelMethods, StagedPredictMixin, CalibratedPredictMixin
     population : Population or None
         The summary of the training rows from which `effect` simulates others.
     training_ranges : ndarray of shape (n_columns, 2) or None
-        In an additive model, the least and greatest training value of each number or date, rounded outward.
+        The least and greatest training value of each number or date that the model uses, rounded outward.
 
     Examples
     --------

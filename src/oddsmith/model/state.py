@@ -325,6 +325,11 @@ class ModelState:
         """Warn of the values that training never met, given their count in each column."""
         self.component_sum.warn_of_unseen(counts, self.schema)
 
+    @property
+    def magnitude_limits(self) -> Floats:
+        """For each column, the magnitudes between which a single value raises no doubt of its units."""
+        return self._few_rows_unit_screen.limits_by_column
+
     def check_units(self, table: Table) -> None:
         """Warn of columns that seem to be in other units than they were in training."""
         screen = self._unit_screen if table.n_rows > FEW_ROWS else self._few_rows_unit_screen

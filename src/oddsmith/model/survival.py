@@ -115,6 +115,28 @@ class SurvivalMethods(ABC):
         """
         return self._model.compute_states(X, times, self.n_jobs if n_jobs is None else n_jobs, unseen)
 
+    def flags(self, X: TableLike) -> list[dict[str, str]]:
+        """Name what is unseen or out of range in each row, as a classifier's `flags` does. This never warns.
+
+        Parameters
+        ----------
+        X : dict, list of dicts, dataframe, array or sparse matrix
+            The rows, with the columns that the model was fitted on.
+
+        Returns
+        -------
+        list of dict
+            For each row, the flag of each column that has one, by the column's name.
+
+        Examples
+        --------
+        >>> from oddsmith import CalibratedBoostingSurvival
+        >>> X, y = {"age": [30, 40, 50, 60] * 10}, {"event": [1] * 40, "duration": range(1, 41)}
+        >>> CalibratedBoostingSurvival(effort="fast").fit(X, y).flags({"age": 95})
+        [{'age': 'above_range'}]
+        """
+        return self._model.any_event.flags(X)
+
     def at(self, horizon: float, cause: Any = None) -> Model:
         """Make a fitted classifier of whether there is an event by a horizon: 1 if so, and otherwise 0.
 
@@ -242,6 +264,8 @@ class SurvivalModel(SurvivalMethods):
         How the training file was written, for a model fitted at the command line.
     reference : SurvivalReference or None
         The summary of the training rows that `monitor` and `effect` need, at any horizon.
+    training_ranges : ndarray of shape (n_columns, 2) or None
+        The least and greatest training value of each number or date that the model uses, rounded outward.
 
     Examples
     --------
@@ -259,6 +283,7 @@ class SurvivalModel(SurvivalMethods):
     training_sketches: tuple[RowSketch, ...] = ()
     file_metadata: FileMetadata = field(default_factory=FileMetadata)
     reference: SurvivalReference | None = None
+    training_ranges: Floats | None = None
     any_event: Model = field(init=False)  # by the end of the follow-up; it reads and checks new rows
 
     def __post_init__(self) -> None:
@@ -316,6 +341,7 @@ class SurvivalModel(SurvivalMethods):
             file_metadata=self.file_metadata,
             training_sketches=self.training_sketches,
             code_limits=self.code_limits,
+            training_ranges=self.training_ranges,
             drift_baseline=DriftReference(self.reference.columns) if self.reference else None,
             population=self.reference.population if self.reference else None,
         )

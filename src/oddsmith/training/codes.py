@@ -21,8 +21,12 @@ _MAX_CODE_FRACTION = 0.5
 _MIN_AMOUNTS = 3  # distinct values besides the codes; fewer have no order to spoil
 _MIN_GAP_IN_TAIL_LENGTHS = 0.25  # for a code to lie apart, though not far
 
+NumberSummary = tuple[Floats, Floats, Array]
 
-def learn_codes(schema: Schema, table: Table, directions: Int64s) -> Floats | None:
+
+def learn_codes(
+    schema: Schema, table: Table, directions: Int64s, summary: NumberSummary | None = None
+) -> Floats | None:
     """Warn of codes that need `special_values`, and give the code limits of `model.missing_codes`.
 
     A sparse table has none. It holds counts and the like, among which 99 is real.
@@ -31,7 +35,7 @@ def learn_codes(schema: Schema, table: Table, directions: Int64s) -> Floats | No
     if table.sparse or not positions:
         return None
     columns = [schema.columns[position] for position in positions]
-    low, high, sample = _summarise(schema, table)
+    low, high, sample = summary or summarise_numbers(schema, table)
     holds_amounts = np.array([_holds_amounts(column) for column in columns])
 
     # A code that is set apart from the rest of a column is one of its extremes.
@@ -58,7 +62,7 @@ def _holds_amounts(column: Column) -> bool:
     return column.kind == NUMBER and not (column.origin or column.levels or column.dropped)
 
 
-def _summarise(schema: Schema, table: Table) -> tuple[Floats, Floats, Array]:
+def summarise_numbers(schema: Schema, table: Table) -> NumberSummary:
     """Each numeric column's least and greatest ordinary value, and a sample of its ordinary values."""
     rows = sample_rows_evenly(table.n_rows, _ROWS_FOR_MEDIANS)
     positions = schema.numeric_positions

@@ -16,14 +16,13 @@ from oddsmith.core.event import is_event_unclear
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.categories import EncodingParams
 from oddsmith.engine.jit.threads import ThreadPool, thread_count
-from oddsmith.model.components.additive import AdditiveTerms
 from oddsmith.model.components.base import Component
 from oddsmith.model.folding import fold_prevalence
 from oddsmith.model.link import check_threshold
 from oddsmith.model.model import Model
 from oddsmith.model.state import History
 from oddsmith.shift.label_shift import prevalence_update
-from oddsmith.training.codes import learn_codes, widen_limits
+from oddsmith.training.codes import widen_limits
 from oddsmith.training.constraints import Constraints, InteractionCst, MonotonicCst
 from oddsmith.training.dataset import BinnedDataset, Dataset
 from oddsmith.training.derived import derive_features
@@ -32,7 +31,7 @@ from oddsmith.training.guards import protect_texts
 from oddsmith.training.intervals import WHOLE_FIT_SHARE, add_intervals, check_can_halve, fit_halves
 from oddsmith.training.profiling import OutOfFold, profile_in_sample, profile_out_of_fold
 from oddsmith.training.progress import FitMonitor
-from oddsmith.training.ranges import measure_ranges
+from oddsmith.training.ranges import learn_limits, widen_ranges
 from oddsmith.training.sketching import sketch_training_rows
 from oddsmith.training.weights import ClassWeight, compute_class_weights
 
@@ -210,15 +209,11 @@ def _make_model(
 
 def _add_limits(model: Model, table: Table, constraints: Constraints, earlier: Model | None) -> Model:
     """Record how far the columns of the training rows reach."""
-    code_limits = learn_codes(model.schema, table, constraints.directions)
-    model = replace(
-        model, code_limits=widen_limits(code_limits, earlier.code_limits) if earlier else code_limits
-    )
-    if isinstance(terms := model.components[0], AdditiveTerms):
-        return replace(
-            model, training_ranges=measure_ranges(model.schema, table, terms.used_columns.tolist())
-        )
-    return model
+    code_limits, ranges = learn_limits(model.schema, table, constraints.directions, model.components)
+    if earlier:
+        code_limits = widen_limits(code_limits, earlier.code_limits)
+        ranges = widen_ranges(ranges, earlier.training_ranges)
+    return replace(model, code_limits=code_limits, training_ranges=ranges)
 
 
 def _calibrate(out_of_fold: OutOfFold, config: FitConfig, monotone: bool, copy_factor: float) -> Calibration:

@@ -163,3 +163,13 @@ def test_a_kept_blank_is_the_same_in_every_block(run, new, small_batches):
     lines = new.with_columns(note=None).write_csv().splitlines()
     Path("gap.csv").write_text("\n".join([*lines[:9], "", *lines[9:]]))
     assert {row["note"] for row in run("predict risk.odds gap.csv --keep note --json").json} == {None}
+
+
+def test_flags_name_what_is_unusual_in_each_row(run, new):
+    rows = new[:40].with_columns(pl.col("age").cast(pl.String))
+    rows[1, "age"] = "140"
+    rows[1, "ward"] = "never seen"
+    rows[2, "age"] = "forty"
+    rows.rename(str.upper).write_csv("odd.csv")
+    flags = run("predict risk.odds odd.csv --flags").table["flags"].fill_null("")
+    assert flags[:3].to_list() == ["", "age: above_range; ward: unseen_category", "age: unreadable"]

@@ -34,6 +34,7 @@ from oddsmith.data.files.writing import check_outputs, write_rows
 from oddsmith.decision.policy import Policy
 from oddsmith.decision.sets import PredictionSets
 from oddsmith.errors import InputError, listed, suppress_warnings
+from oddsmith.model.flags import flag_rows
 from oddsmith.model.model import Model
 from oddsmith.model.scorecard import Scorecard
 from oddsmith.model.survival import SurvivalModel
@@ -53,6 +54,7 @@ class _Extras(NamedTuple):
     grades: "Grades | None"
     n_reasons: int
     reason_codes: ReasonCodes | None
+    has_flags: bool
 
 
 def predict(
@@ -63,6 +65,7 @@ def predict(
     output: arguments.Output = None,
     keep: arguments.Columns = None,
     reasons: int = 0,
+    flags: bool = False,
     grades: File = None,
     level: float | None = None,
     offset: arguments.Column = None,
@@ -102,6 +105,8 @@ def predict(
         Copy this column to the output, exactly as it is. May be repeated.
     reasons : int, default=0
         For each row, name this many of the columns that most support its decision.
+    flags : bool, default=False
+        For each row, name the columns whose values are unseen or out of range.
     grades : Path, optional
         Give each row its rating grade, by a table such as the grade command writes.
     level : float, optional
@@ -134,8 +139,9 @@ def predict(
         raise InputError(
             "several horizons need a survival model, and no costs, --reasons, --grades or --held-out"
         )
-    if reasons and not isinstance(stored, Model):
-        raise InputError("--reasons needs a model from fit; a calibrator sees only scores")
+    if (reasons or flags) and not isinstance(stored, Model):
+        option = "--reasons" if reasons else "--flags"
+        raise InputError(f"{option} needs a model from fit; a calibrator sees only scores")
     if level is not None and not (isinstance(stored, Model) and stored.risk_intervals):
         raise InputError("--level needs a model that was fitted with --intervals")
     card = scale.make_scorecard(stored) if scale.given else None
@@ -150,11 +156,11 @@ def predict(
         raise InputError(
             "--grades needs two classes, and grades of points need the scale, as in --points 600"
         )
-    extras = _Extras(level, card, rating, reasons, reason_codes)
+    extras = _Extras(level, card, rating, reasons, reason_codes, flags)
     with open_table(data or model, reading, list_input_columns(saved, scores)) as file:
         scorer = Scorer(saved, file, scores, threads, offset)
         if isinstance(record, SurvivalModel) and len(horizons) > 1:
-            batches = _predict_curves(scorer, record, horizons, file.columns(keep))
+            batches = _predict_curves(scorer, record, horizons, file.columns(keep), flags)
         else:
             batches = _predict_batches(scorer, costs, fitted_sets, file.columns(keep), extras)
         write_rows(batches, output, as_json=json)
@@ -214,11 +220,13 @@ def _predict_batches(
             for name, values in reasons.columns.items():
                 dtype = pl.Float64 if name.startswith("effect") else pl.String
                 columns.append(pl.Series(name, values.tolist(), dtype))
+        if extras.has_flags and model is not None:
+            columns.append(_make_flags_column(model, batch))
         yield join_kept(batch.kept, pl.DataFrame(columns))
 
 
 def _predict_curves(
-    scorer: Scorer, survival: SurvivalModel, horizons: list[float], kept: list[str]
+    scorer: Scorer, survival: SurvivalModel, horizons: list[float], kept: list[str], has_flags: bool
 ) -> Iterator[pl.DataFrame]:
     assert isinstance(scorer.saved, Model)
     assert scorer.saved.horizon_risk
@@ -227,7 +235,14 @@ def _predict_curves(
     for batch in scorer.score_batches("Predicting", kept):
         with suppress_warnings():  # the scorer warns about these rows
             states = survival.predict_cumulative_incidence(batch.X, horizons, n_jobs=scorer.n_threads)
-        yield join_kept(batch.kept, pl.DataFrame(states[:, is_event].sum(axis=1), names, orient="row"))
+        risks = pl.DataFrame(states[:, is_event].sum(axis=1), names, orient="row")
+        flags = [_make_flags_column(scorer.saved, batch)] if has_flags else []
+        yield join_kept(batch.kept, risks.hstack(flags))
+
+
+def _make_flags_column(model: Model, batch: ScoredBatch) -> pl.Series:
+    by_row = flag_rows(model, batch.X, batch.as_written)
+    return pl.Series("flags", ["; ".join(map(": ".join, flags.items())) for flags in by_row], pl.String)
 
 
 def _make_interval_columns(model: Model, batch: ScoredBatch, level: float) -> list[pl.Series]:

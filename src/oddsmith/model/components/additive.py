@@ -1,6 +1,5 @@
 """The component of an additive model: a base score, and a table for each of some columns and pairs."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,7 +12,7 @@ from oddsmith.core.storage import require, stored
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.numbers import NO_LIMITS
-from oddsmith.model.components.base import Component, CutPoints, ScoringBatch, Stage
+from oddsmith.model.components.base import Component, CutPoints, ScoringBatch, Stage, UnseenRows
 from oddsmith.model.components.description import AdditiveDescription
 from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.components.steps import Axis, CategoryAxis, NumberAxis, Term
@@ -94,13 +93,12 @@ class AdditiveTerms(Component):
             others = AdditiveTerms(np.zeros_like(self.base_score), tuple(rest))
             yield Stage(f"{len(rest):,} other terms" if n_alone else self.summarise(), others.score(batch))
 
-    def count_unseen(self, batch: ScoringBatch, schema: Schema) -> Counter[str]:
-        counts: Counter[str] = Counter()
+    def find_unseen(self, batch: ScoringBatch, schema: Schema) -> UnseenRows:
+        unseen = {}
         if self._look_up(batch)[1]:
             for position, (axis, is_unseen) in self._unseen_steps.items():
-                steps = axis.find_steps(batch.table.column(position))
-                counts[schema.columns[position].name] = int(np.count_nonzero(is_unseen[steps]))
-        return +counts  # without the zeros
+                unseen[position] = is_unseen[axis.find_steps(batch.table.column(position))]
+        return {position: rows for position, rows in unseen.items() if rows.any()}
 
     def compute_shap_values(self, batch: ScoringBatch) -> Floats:
         """These are exact, with the training rows standing in for the columns that are not known."""

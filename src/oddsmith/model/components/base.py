@@ -1,11 +1,10 @@
 """What every component of a model can do."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-from oddsmith.core.arrays import Floats, Integers
+from oddsmith.core.arrays import Bools, Floats, Integers
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.derived import CutPoints
@@ -13,11 +12,20 @@ from oddsmith.engine.bins.numbers import NO_LIMITS
 from oddsmith.model.components.description import ComponentDescription
 from oddsmith.model.components.row_plan import RowPlan
 
-__all__ = ["FEW_ROWS", "Component", "CutPoints", "ScoringBatch", "Stage"]
+__all__ = ["FEW_ROWS", "Component", "CutPoints", "ScoringBatch", "Stage", "UnseenRows", "join_unseen"]
 
 FEW_ROWS = 4  # up to this many rows are scored one at a time, which is quicker than scoring a block
 
+UnseenRows = dict[int, Bools]  # by position, for the columns that have any unseen value
 Result = TypeVar("Result")
+
+
+def join_unseen(parts: Iterable[UnseenRows]) -> UnseenRows:
+    """Join what several components have found."""
+    joined: UnseenRows = {}
+    for part in parts:
+        joined |= {position: rows | joined.get(position, False) for position, rows in part.items()}
+    return joined
 
 
 class ScoringBatch:
@@ -99,8 +107,8 @@ class Component(ABC):
         """Yield parts that add up to the scores less the base score. With no limit, yield the finest."""
 
     @abstractmethod
-    def count_unseen(self, batch: ScoringBatch, schema: Schema) -> Counter[str]:
-        """Count, by column name, the values of a kind that training never met."""
+    def find_unseen(self, batch: ScoringBatch, schema: Schema) -> UnseenRows:
+        """Find the values of a kind that training never met."""
 
     @abstractmethod
     def compute_shap_values(self, batch: ScoringBatch) -> Floats:

@@ -1,7 +1,6 @@
 """The common part of the components that read bin codes."""
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +16,7 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.binning import Binning, Encoding
 from oddsmith.engine.bins.codes import UNSEEN, allocate_codes
 from oddsmith.engine.bins.numbers import NumberBins
-from oddsmith.model.components.base import Component, CutPoints, ScoringBatch
+from oddsmith.model.components.base import Component, CutPoints, ScoringBatch, UnseenRows
 from oddsmith.model.components.description import EncodedFeatures, FeaturesDescription, UsedFeatures
 
 N_CODES = 256
@@ -85,8 +84,8 @@ class BinnedComponent(Component):
     def score(self, batch: ScoringBatch) -> Floats:
         return self.score_codes(*self.bin_rows(batch))
 
-    def count_unseen(self, batch: ScoringBatch, schema: Schema) -> Counter[str]:
-        return batch.compute_once(("unseen", id(self.binning)), lambda: self._count_unseen(batch, schema))
+    def find_unseen(self, batch: ScoringBatch, schema: Schema) -> UnseenRows:
+        return batch.compute_once(("unseen", id(self.binning)), lambda: self._find_unseen(batch, schema))
 
     def has_learnt_unseen(self, position: int) -> bool:
         singles = (each for each in self.binning.encodings if each.columns == (position,))
@@ -143,22 +142,21 @@ class BinnedComponent(Component):
         bounds = self._list_upper_bounds(feature)[self._find_cut_codes(feature)]
         return bounds[np.isfinite(bounds)]
 
-    def _count_unseen(self, batch: ScoringBatch, schema: Schema) -> Counter[str]:
-        counts: Counter[str] = Counter()
+    def _find_unseen(self, batch: ScoringBatch, schema: Schema) -> UnseenRows:
+        unseen = {}
         codes, n_rows, has_unseen = self.bin_rows(batch)
         if has_unseen:
             positions = self.binning.numbers.columns
-            by_feature = np.count_nonzero(codes[: len(positions), :n_rows] == UNSEEN, axis=1)
-            for feature in np.flatnonzero(by_feature):
-                counts[schema.columns[positions[feature]].name] = int(by_feature[feature])
-        # A new category is counted from the table, since an encoding may have learnt a code for it.
+            for feature in np.flatnonzero(codes[: len(positions), :n_rows].max(axis=1, initial=0) == UNSEEN):
+                unseen[int(positions[feature])] = codes[feature, :n_rows] == UNSEEN
+        # A new category is found in the table, since an encoding may have learnt a code for it.
         for position, *second_column in (encoding.columns for encoding in self.binning.encodings):
             if not second_column and position not in self.binning.special_values:
-                column = schema.columns[position]
                 categories = batch.table.column(position)
-                by_index = [np.count_nonzero(categories == index) for index in column.unseen_indices]
-                counts[column.name] = int(sum(by_index))
-        return +counts  # without the zeros
+                for index in schema.columns[position].unseen_indices:
+                    if np.count_nonzero(rows := categories == index):
+                        unseen[position] = rows | unseen.get(position, False)
+        return unseen
 
     def _describe_features(self) -> FeaturesDescription:
         """Describe the used features, in their order."""

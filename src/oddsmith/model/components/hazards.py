@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import chain, product
-from operator import or_
 from typing import cast
 
 import numpy as np
@@ -16,7 +15,7 @@ from oddsmith.data.schema import Column, Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.codes import UNSEEN, allocate_codes
 from oddsmith.engine.trees import arrays
-from oddsmith.model.components.base import Component, CutPoints, ScoringBatch, Stage
+from oddsmith.model.components.base import Component, CutPoints, ScoringBatch, Stage, UnseenRows, join_unseen
 from oddsmith.model.components.binned import BinnedComponent
 from oddsmith.model.components.description import BinnedDescription, ComponentDescription, HazardsDescription
 from oddsmith.model.components.row_plan import RowPlan
@@ -194,8 +193,8 @@ class Hazards(Component):
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:
         yield Stage("hazards", self.score(batch) - self.base_score[:, None])
 
-    def count_unseen(self, batch: ScoringBatch, schema: Schema) -> Counter[str]:
-        return reduce(or_, [part.count_unseen(self._add_period(batch), schema) for part in self.parts])
+    def find_unseen(self, batch: ScoringBatch, schema: Schema) -> UnseenRows:
+        return join_unseen(part.find_unseen(self._add_period(batch), schema) for part in self.parts)
 
     def has_learnt_unseen(self, position: int) -> bool:
         return any(part.has_learnt_unseen(position) for part in self.parts)

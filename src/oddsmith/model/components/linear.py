@@ -1,6 +1,5 @@
 """The component that holds the linear member: a sum of terms, each with a coefficient for each output."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,7 +14,7 @@ from oddsmith.data.table import Matrix
 from oddsmith.engine.bins.binning import Binning
 from oddsmith.engine.jit.decorators import kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
-from oddsmith.model.components.base import ScoringBatch, Stage
+from oddsmith.model.components.base import ScoringBatch, Stage, UnseenRows
 from oddsmith.model.components.description import LinearDescription
 from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.components.terms import TermsComponent
@@ -67,9 +66,9 @@ class LinearTerms(TermsComponent):
     def score(self, batch: ScoringBatch) -> Floats:
         return self._score_sparse(batch.table.matrix) if self._stays_sparse(batch) else super().score(batch)
 
-    def count_unseen(self, batch: ScoringBatch, schema: Schema) -> Counter[str]:
-        """The trees count those of every column, so a sparse batch need not be made dense for this."""
-        return Counter() if self._stays_sparse(batch) else super().count_unseen(batch, schema)
+    def find_unseen(self, batch: ScoringBatch, schema: Schema) -> UnseenRows:
+        """The trees find those of every column, so a sparse batch need not be made dense for this."""
+        return {} if self._stays_sparse(batch) else super().find_unseen(batch, schema)
 
     def score_codes(self, codes: UInt8s, n_rows: int, has_unseen: bool) -> Floats:
         scores = np.repeat(self.base_score[:, None], n_rows, axis=1)

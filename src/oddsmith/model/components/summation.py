@@ -17,7 +17,7 @@ from oddsmith.engine.jit.memory import round_up
 from oddsmith.engine.jit.threads import ThreadPool, thread_count
 from oddsmith.engine.trees.shap import LANES
 from oddsmith.errors import warn
-from oddsmith.model.components.base import Component, ScoringBatch, Stage
+from oddsmith.model.components.base import Component, ScoringBatch, Stage, UnseenRows, join_unseen
 from oddsmith.model.missing_codes import FoundCodes, MissingCodes
 
 # Work is counted in the steps of `Component.steps_per_row`. A batch takes 30 to 50 ms at most, so that
@@ -85,8 +85,10 @@ class ComponentSum:
                 batch = ScoringBatch(missing_codes.blank(batch.table, found), self.used_columns)
                 scores = self._score_batch(batch)
             receive(rows, scores)
-            # `|` takes the larger count, so that a value counts once however many components read it.
-            return reduce(or_, [each.count_unseen(batch, schema) for each in self._components])
+            unseen = self.find_unseen(batch, schema)
+            return Counter(
+                {schema.columns[k].name: int(np.count_nonzero(each)) for k, each in unseen.items()}
+            )
 
         n_steps = table.n_rows * (self._steps_per_row + _STEPS_PER_FEATURE * self._n_features)
         n_threads = 1
@@ -97,6 +99,9 @@ class ComponentSum:
         if missing_codes and found_codes:
             missing_codes.warn_of(found_codes)
         return reduce(add, counts) if counts else Counter()
+
+    def find_unseen(self, batch: ScoringBatch, schema: Schema) -> UnseenRows:
+        return join_unseen(each.find_unseen(batch, schema) for each in self._components)
 
     def gather_scores(self, table: Table, schema: Schema) -> Floats:
         """All (n_outputs, n_rows) scores at once, on one thread."""

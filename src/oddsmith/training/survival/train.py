@@ -15,13 +15,13 @@ from oddsmith.model.components.binned import BinnedComponent
 from oddsmith.model.components.hazards import Hazards
 from oddsmith.model.state import History
 from oddsmith.model.survival import SurvivalModel
-from oddsmith.training.codes import learn_codes
 from oddsmith.training.constraints import Constraints, MonotonicCst
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.derived import derive_features
 from oddsmith.training.guards import protect_texts
 from oddsmith.training.partitioned.partitions import Partitions
 from oddsmith.training.progress import FitMonitor
+from oddsmith.training.ranges import learn_limits
 from oddsmith.training.recipe import Effort, choose_recipe
 from oddsmith.training.sketching import sketch_training_rows
 from oddsmith.training.stacking import StackedRecipe
@@ -79,12 +79,15 @@ def train_survival(subjects: Subjects, config: SurvivalConfig, monitor: FitMonit
         fits = [fitter.fit(k + 1, monitor.narrow(k / n_causes, (k + 1) / n_causes)) for k in range(n_causes)]
 
         sample, spells = subjects.sample(ROWS_FOR_EDGES)
+        hazards = _make_hazards(baseline, fits)
+        code_limits, ranges = learn_limits(dataset.schema, dataset.sample().table, directions, [hazards])
         model = SurvivalModel(
             dataset.schema,
-            _make_hazards(baseline, fits),
+            hazards,
             subjects.causes,
             _make_history(subjects, baseline, fits, config),
-            code_limits=learn_codes(dataset.schema, dataset.sample().table, directions),
+            code_limits=code_limits,
+            training_ranges=ranges,
             training_sketches=sketch_training_rows(dataset),
         )
         return profile_survival(model, sample, spells.exits, pool)
