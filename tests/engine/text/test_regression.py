@@ -4,6 +4,7 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.text.regression import Regressions, SparseProduct
 
 
@@ -20,7 +21,7 @@ def test_each_fit_reaches_the_optimum_that_scikit_learn_finds(n_classes):
     variances = np.ones((n_outputs, 20, 8), np.float32) * np.linspace(0.1, 1, 8, dtype=np.float32)
 
     regressions = Regressions(
-        SparseProduct(factors), labels, weights, np.zeros((n_outputs, 301, 8), np.float32)
+        SparseProduct(factors, ThreadPool(1)), labels, weights, np.zeros((n_outputs, 301, 8), np.float32)
     )
     regressions.improve(variances, 60)
 
@@ -36,7 +37,10 @@ def test_a_step_from_a_tiny_prevalence_does_not_overshoot():
     labels = np.arange(40) % 2
     base_scores = np.full((1, 40, 8), -9, np.float32)
     regressions = Regressions(
-        SparseProduct([csr_array(np.ones((40, 1)))]), labels, np.ones((40, 8), "f4"), base_scores
+        SparseProduct([csr_array(np.ones((40, 1)))], ThreadPool(1)),
+        labels,
+        np.ones((40, 8), "f4"),
+        base_scores,
     )
     regressions.improve(np.full((1, 1, 8), 1000, np.float32), 8)
     np.testing.assert_allclose(regressions.coefficients, 9, atol=0.05)

@@ -14,7 +14,7 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.binning import Binning
 from oddsmith.engine.bins.derived import DerivedFeatures
 from oddsmith.engine.text.characters import END_LENGTH
-from oddsmith.engine.text.kernels import sum_terms
+from oddsmith.engine.text.kernels import INDEX_BITS, look_up_keys, sum_terms
 from oddsmith.engine.text.tokens import TokenisedTexts, compute_keys, find_distinct
 
 _CHARACTERS_PER_BATCH = 1 << 20
@@ -78,10 +78,14 @@ class _Index:
         order = np.argsort(keys, kind="stable")
         self._keys = np.append(keys[order], np.uint64(2**64 - 1))  # so that every search ends on a key
         self._terms = np.append(first_term + order, _UNKNOWN)
+        self._first_places = self._keys.searchsorted(
+            np.arange(1 << INDEX_BITS, dtype=np.uint64) << 64 - INDEX_BITS
+        )
 
     def find(self, keys: UInt64s) -> Int64s:
-        places = self._keys.searchsorted(keys)
-        return np.where(self._keys[places] == keys, self._terms[places], _UNKNOWN)
+        terms = np.full(len(keys), _UNKNOWN)
+        look_up_keys(keys, self._first_places, self._keys, self._terms, terms)
+        return terms
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from oddsmith.core.arrays import Float32s, Floats, Int16s, Int32s, Int64s
+from oddsmith.core.arrays import Float32s, Floats, Int16s, Int32s, Int64s, UInt64s
 from oddsmith.engine.boosting.losses import LANES, update_gradients
 from oddsmith.engine.jit.decorators import kernel
+from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.simd import cast, full, load, store
 
 FITS_PER_VECTOR = 8
+INDEX_BITS = 14
 
 
 @kernel
@@ -31,17 +33,50 @@ def sum_terms(
 
 
 @kernel
-def multiply(starts: Int32s, columns: Int32s, entries: Float32s, dense: Float32s, out: Float32s) -> None:
-    """Multiply a CSR matrix by each (n_columns, n_fits) matrix in `dense`."""
+def look_up_keys(keys: UInt64s, first_places: Int64s, known: UInt64s, terms: Int64s, out: Int64s) -> None:
+    """Where a key is among the sorted `known` ones, write its term. A search starts by the key's top bits."""
+    for k in range(len(keys)):
+        place = first_places[np.int64(keys[k] >> np.uint64(64 - INDEX_BITS))]
+        while known[place] < keys[k]:
+            place += 1
+        if known[place] == keys[k]:
+            out[k] = terms[place]
+
+
+@kernel
+def count_users(
+    token_starts: Int32s,
+    tokens: Int32s,
+    ngram_starts: Int64s,
+    ngrams: Int32s,
+    last_users: Int32s,
+    out: Int64s,
+) -> None:
+    """Count the users that have each n-gram in any of their tokens. `last_users` starts as zeros."""
+    for user in range(1, len(token_starts)):
+        for token_place in range(token_starts[user - 1], token_starts[user]):
+            token = peek(tokens, token_place)
+            for place in range(peek(ngram_starts, token), peek(ngram_starts, token + 1)):
+                ngram = peek(ngrams, place)
+                poke(out, ngram, peek(out, ngram) + (peek(last_users, ngram) != user))
+                poke(last_users, ngram, user)
+
+
+@kernel
+def multiply(
+    starts: Int32s, columns: Int32s, entries: Float32s, dense: Float32s, out: Float32s, start: int, stop: int
+) -> None:
+    """Multiply the rows from `start` to `stop` of a CSR matrix by each (n_columns, n_fits) one in `dense`."""
     n_outputs, n_columns, n_fits = dense.shape
     n_rows = len(starts) - 1
     for output in range(n_outputs):
         for fit in range(0, n_fits, FITS_PER_VECTOR):
             first = output * n_columns * n_fits + fit
-            for row in range(n_rows):
+            for row in range(start, stop):
                 total = full(np.float32(0), FITS_PER_VECTOR)
-                for place in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
-                    total += load(dense, first + columns[place] * n_fits, FITS_PER_VECTOR) * entries[place]
+                for place in range(peek(starts, row), peek(starts, row + 1)):
+                    factors = load(dense, first + peek(columns, place) * n_fits, FITS_PER_VECTOR)
+                    total += factors * peek(entries, place)
                 store(out, (output * n_rows + row) * n_fits + fit, total)
 
 

@@ -61,7 +61,9 @@ class TokenisedTexts:
 
     def spell_tokens(self, numbers: Integers) -> list[str]:
         words, is_pair = np.divmod(self.tokens.first_places[numbers], 2)
-        spelt = zip(self._spell_words(words - is_pair), self._spell_words(words), is_pair, strict=True)
+        spelt = zip(
+            self._spell_words(words - is_pair), self._spell_words(words), is_pair.tolist(), strict=True
+        )
         return [f"{first} {last}" if has_two else last for first, last, has_two in spelt]
 
     def spell_ngrams(self, numbers: Integers) -> list[str]:
@@ -72,7 +74,10 @@ class TokenisedTexts:
         return [f" {word} "[start : start + NGRAM_LENGTHS[size]] for word, start, size in found]
 
     def _spell_words(self, words: Integers) -> list[str]:
-        return [self.joined[start:end] for start, end in self.spans[words].tolist()]
+        starts, ends = self.spans[
+            words
+        ].T.tolist()  # a list for each word would set the garbage collector off
+        return [self.joined[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
 def find_distinct(texts: Array) -> tuple[list[str], Int64s]:

@@ -121,10 +121,16 @@ def _derive(dataset: Dataset, position: int, max_rows: int, pool: ThreadPool) ->
     texts = TokenisedTexts.from_texts(distinct)
 
     max_terms = min(_MAX_TERMS, _MAX_WEIGHTS // dataset.n_outputs)
-    terms = choose_terms(texts, numbers, metadata.groups, max_terms)
+    terms = choose_terms(texts, numbers, metadata.groups, max_terms, pool)
     present = ~is_missing
     fits = fit_terms(
-        terms, numbers[present], metadata.take(present), row_folds[present], folds.learners, dataset.n_outputs
+        terms,
+        numbers[present],
+        metadata.take(present),
+        row_folds[present],
+        folds.learners,
+        dataset.n_outputs,
+        pool,
     )
     scorer = _make_scorer(texts, terms, fits) if fits else _make_word_counter(folds.learners.shape[1])
     features = _keep_last_fit(position, scorer)

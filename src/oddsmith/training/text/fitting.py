@@ -12,6 +12,7 @@ from scipy.sparse import block_diag, csr_array, diags_array, hstack
 from oddsmith.core.arrays import Bools, Float32s, Floats, Integers
 from oddsmith.core.rows import RowMetadata
 from oddsmith.data.table import Matrix
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.text.regression import Regressions, SparseProduct, mark_classes, measure_losses
 from oddsmith.training.text.priors import (
     WeightSums,
@@ -47,6 +48,7 @@ def fit_terms(
     folds: Integers,
     learners: Bools,
     n_outputs: int,
+    pool: ThreadPool,
 ) -> TermFits | None:
     """Fit to rows that have a text. Return None if the terms tell no more than chance would."""
     if not len(terms.scales):
@@ -64,10 +66,10 @@ def fit_terms(
     row_texts = csr_array((np.ones(n_rows), text_of_row, np.arange(n_rows + 1)), (n_rows, len(text_squares)))
     weights = learners[folds] * metadata.weights_or_ones().astype(np.float32)[:, None]
     by_row = WeightSums(mark_classes(metadata.labels, n_outputs)[:, :, None] * weights, weights[None])
-    row_rare_words = SparseProduct([row_texts, terms.text_rare_words])
-    is_significant = find_significant_ngrams(by_row, row_rare_words, SparseProduct([terms.rare_ngrams]))
+    row_rare_words = SparseProduct([row_texts, terms.text_rare_words], pool)
+    is_significant = find_significant_ngrams(by_row, row_rare_words, SparseProduct([terms.rare_ngrams], pool))
     (significant,) = np.nonzero(is_significant.any(axis=(0, 2)))
-    design = _make_design(terms, significant, diags_array(1 / lengths) @ row_texts)
+    design = _make_design(terms, significant, diags_array(1 / lengths) @ row_texts, pool)
 
     column_squares = np.append(squares, squares[n_tokens + significant]).astype(np.float32)
     variances = compute_variances(by_row, design, lengths, column_squares)
@@ -79,13 +81,15 @@ def fit_terms(
         return None
 
     term_weights = coefficients[:, :n_terms]
-    term_weights[:, :n_tokens] = SparseProduct([terms.token_terms]).multiply(term_weights)
+    term_weights[:, :n_tokens] = SparseProduct([terms.token_terms], pool).multiply(term_weights)
     term_weights[:, n_tokens + significant] += coefficients[:, n_terms:-1]
     squares[:n_tokens] = token_squares
     return TermFits(term_weights, squares, coefficients[:, -1], min_square)
 
 
-def _make_design(terms: ChosenTerms, significant: Integers, row_texts: Matrix) -> SparseProduct:
+def _make_design(
+    terms: ChosenTerms, significant: Integers, row_texts: Matrix, pool: ThreadPool
+) -> SparseProduct:
     """Its columns are the terms, then the significant n-grams of rare words, and last the intercept."""
     rare_ngrams = terms.rare_ngrams[:, significant]
     (rare_words,) = np.nonzero(np.diff(rare_ngrams.indptr))
@@ -94,7 +98,7 @@ def _make_design(terms: ChosenTerms, significant: Integers, row_texts: Matrix) -
     row_texts = hstack([row_texts, csr_array(np.ones((row_texts.shape[0], 1)))])
     text_tokens = block_diag([hstack([terms.text_tokens, terms.text_rare_words[:, rare_words]]), one])
     token_columns = block_diag([terms.token_terms, rare_ngrams[rare_words], one])
-    return SparseProduct([row_texts, text_tokens, token_columns])
+    return SparseProduct([row_texts, text_tokens, token_columns], pool)
 
 
 def _follow_path(
