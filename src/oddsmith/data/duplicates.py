@@ -12,6 +12,7 @@ import numpy as np
 
 from oddsmith.core.arrays import Array, Int64s, Integers, UInt64s
 from oddsmith.core.inputs import check_choice
+from oddsmith.core.rows import chunk_slices
 from oddsmith.data.equal_rows import MAX_JUDGED_ROWS, MIN_NOTABLE_FACTOR, EqualRows, is_drawn
 from oddsmith.data.schema import Schema
 from oddsmith.data.screening import screen_table
@@ -80,7 +81,13 @@ def choose_compared_columns(schema: Schema, row_specific: list[int]) -> list[int
 
 
 def hash_table(positions: list[int], table: Table) -> UInt64s:
-    return hash_rows(_read_columns(positions, table), table.n_rows)
+    if table.matrix is None or table.sparse:
+        return hash_rows(_read_columns(positions, table), table.n_rows)
+    hashes = np.empty(table.n_rows, np.uint64)
+    for rows in chunk_slices(table.n_rows, 4):  # a whole column of a matrix would be read from memory anew
+        part = table.take(rows)
+        hashes[rows] = hash_rows(_read_columns(positions, part), part.n_rows)
+    return hashes
 
 
 def draw_judged_rows(n_table_rows: int, hashes: UInt64s, first_row: int = 0) -> Integers:

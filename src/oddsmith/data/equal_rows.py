@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.core.arrays import Array, Bools, Floats, Integers, UInt64s
+from oddsmith.core.rows import chunk_slices
 from oddsmith.data.ranks import scramble
 
 MAX_JUDGED_ROWS = 100_000  # of a larger table, a sample is judged
@@ -163,4 +164,5 @@ def is_drawn(n_table_rows: int, keys: UInt64s) -> Bools:
     """Flag the keys that fall in a sample of half `MAX_JUDGED_ROWS`. Of a smaller table, all do."""
     if n_table_rows <= MAX_JUDGED_ROWS:
         return np.ones(len(keys), bool)
-    return scramble(keys) < np.uint64(2**64 * MAX_JUDGED_ROWS // (2 * n_table_rows))
+    limit = np.uint64(2**64 * MAX_JUDGED_ROWS // (2 * n_table_rows))
+    return np.concatenate([scramble(keys[rows]) < limit for rows in chunk_slices(max(len(keys), 1))])

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -242,6 +243,10 @@ class BinnedDataset(ABC):
 
     def make_binning(self) -> Binning:
         """The bins and encodings for new rows."""
+        return self._binning
+
+    @cached_property
+    def _binning(self) -> Binning:
         return self.encoder.binner.make_binning(self.missing, self._sum_all_targets())
 
     def make_components(

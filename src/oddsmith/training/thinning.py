@@ -56,13 +56,17 @@ class Thinning(RowChoice):
     seed: int
 
     def apply(self, dataset: Dataset, pool: ThreadPool) -> Dataset:
-        pilot = _fit_pilot(self._draw(dataset, ()), pool)
-        return self._draw(dataset, pilot)
+        pilot = _fit_pilot(self._draw(dataset, (), pool), pool)
+        return self._draw(dataset, pilot, pool)
 
-    def _draw(self, dataset: Dataset, pilot: tuple[Component, ...]) -> InMemoryDataset:
+    def _draw(self, dataset: Dataset, pilot: tuple[Component, ...], pool: ThreadPool) -> InMemoryDataset:
+        map_batches = pool.map if dataset.is_local else map  # a pool cannot be sent to the partitions
+
         def draw_partition(rows: LabelledRows, first_row: int) -> list[tuple[Integers, Integers]]:
-            batches = slice_rows(rows.table.n_rows, _ROWS_PER_BATCH)
-            return [self._draw_batch(pilot, rows.take(batch), first_row + batch.start) for batch in batches]
+            def draw(batch: slice) -> tuple[Integers, Integers]:
+                return self._draw_batch(pilot, rows.take(batch), first_row + batch.start)
+
+            return list(map_batches(draw, slice_rows(rows.table.n_rows, _ROWS_PER_BATCH)))
 
         by_batch = chain.from_iterable(dataset.map_numbered_rows(draw_partition))
         rows, factors = map(np.concatenate, zip(*by_batch, strict=True))
@@ -180,7 +184,8 @@ def _find_missing_numbers(table: Table) -> Bools:
     if table.sparse:
         return np.zeros(table.n_columns, bool)
     if table.matrix is not None:
-        return np.isnan(table.matrix).any(axis=0)
+        is_missing = np.isnan(table.matrix)
+        return is_missing.any(axis=0) if is_missing.any() else np.zeros(table.n_columns, bool)  # far quicker
     return np.array([np.isnan(table.column(k)).any() for k in range(table.n_columns)])
 
 

@@ -152,7 +152,9 @@ def train(dataset: Dataset, config: FitConfig, monitor: FitMonitor | None = None
             return recipe.fit_rows(rows, constraints, class_weights, pool, own_monitor)
 
         fitted_rows = recipe.thinning.apply(dataset, pool) if recipe.thinning else dataset
-        fit, sketches = dataset.choose_pool(pool).run(
+        # Hashing texts holds the GIL, and so would only hold the fit up.
+        for_sketch = ThreadPool(1) if dataset.schema.text_positions else dataset.choose_pool(pool)
+        fit, sketches = for_sketch.run(
             partial(fit_recipe, fitted_rows, monitor.narrow(0, main_part)),
             partial(sketch_training_rows, dataset, earlier.training_sketches if earlier else ()),
         )

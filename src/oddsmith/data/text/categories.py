@@ -42,7 +42,7 @@ def name_categories(counts: Mapping[str, int], has_nulls: bool) -> CategoryNames
         notes.append(f"{listed(sorted(markers - {''}))} is taken to mean missing")
     if any(len(name) > _MAX_CASED_CODE for name in names):
         usual: dict[str, str] = {}
-        for name in sorted(names, key=lambda name: (-rows[name], name)):
+        for name in sorted(sorted(names), key=rows.__getitem__, reverse=True):
             usual.setdefault(name.casefold(), name)
         if rare := min(names.difference(usual.values()), default=None):
             notes.append(f"letter case is ignored, so {rare!r} counts as {usual[rare.casefold()]!r}")

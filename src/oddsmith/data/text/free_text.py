@@ -104,12 +104,12 @@ def fingerprint_texts(texts: Array) -> Floats:
     That of a long text is not whole, since chance repeats one as rarely as it does a measurement.
     """
     listed = texts.tolist()
-    numbers = {text: -1.0 if text is None else _fingerprint(_encode(text)) for text in set(listed)}
+    distinct = list(set(listed) - {None})
+    encoded = list(map(_encode, distinct))
+    is_long = np.fromiter(map(len, encoded), np.int64) >= _LONG_TEXT_BYTES
+    fingerprints = np.fromiter(map(zlib.crc32, encoded), np.float64) + is_long / 2
+    numbers = dict(zip([None, *distinct], [-1.0, *fingerprints.tolist()], strict=True))
     return np.fromiter(map(numbers.__getitem__, listed), np.float64, len(listed))
-
-
-def _fingerprint(encoded: bytes) -> float:
-    return zlib.crc32(encoded) + (len(encoded) >= _LONG_TEXT_BYTES) / 2
 
 
 def _encode(text: str) -> bytes:

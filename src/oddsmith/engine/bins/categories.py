@@ -19,7 +19,7 @@ from oddsmith.core.arrays import Floats, Int64s, Integers, UInt8s
 from oddsmith.data.codes import find_codes
 from oddsmith.data.schema import Column
 from oddsmith.data.table import Table
-from oddsmith.engine.bins.binning import Encoding, pair_keys
+from oddsmith.engine.bins.binning import Encoding, pair_key, pair_keys
 from oddsmith.engine.bins.codes import MAX_BINS, UNSEEN
 from oddsmith.engine.bins.target_encoding import Sums, TargetStats, encode_target, sum_earlier_blocks
 
@@ -32,7 +32,7 @@ _TARGET_BINS = 63
 _AVERAGE_TARGET_CODE = 1 + _TARGET_BINS // 2
 _FREQUENCY_BINS = 31
 _MIN_SINGLETONS = 20  # categories of one row each, from which trees can learn what an unseen category means
-_MAX_GRID_PER_ROW = 16
+_MAX_GRID_PER_ROW = 32
 
 
 @dataclass(frozen=True)
@@ -144,8 +144,11 @@ class CategoryEncoder:
         height, width = (int(indices.max(initial=0)) + 2 for indices in (first, second))  # they start at -1
         if height * width > _MAX_GRID_PER_ROW * len(first):
             return np.searchsorted(self.keys, pair_keys(first, second))
-        # Searching once for each possible pair, and then looking rows up, is several times quicker.
-        grid = np.searchsorted(self.keys, pair_keys(*np.ogrid[-1 : height - 1, -1 : width - 1]))
+        # A table of all possible pairs is many times quicker than searching. A partition may lack some keys.
+        key_firsts, key_seconds = np.divmod(self.keys, pair_key(0, -1))
+        (places,) = np.nonzero((key_firsts < height) & (key_seconds < width))
+        grid = np.zeros((height, width), np.int32)
+        grid[key_firsts[places], key_seconds[places]] = places
         return grid.take((first.astype(np.intp) + 1) * width + (second + 1))
 
     def sum_by_block(self, indices: Integers, stats: TargetStats) -> Floats:
@@ -159,18 +162,24 @@ class CategoryEncoder:
             codes = codes[1:]
         if not len(codes):
             return
+        # Encode whichever is smaller: the table of blocks by categories, or the rows.
+        has_few_categories = stats.n_blocks * len(self.counts) < n_rows
+        uses_all_rows = self.is_in_sample or self.kept_codes is not None
+        if sums is None and not (has_few_categories or uses_all_rows):
+            by_row = stats.sum_earlier_by_row(indices, len(self.counts), self.n_target_features)
+            codes[:, :n_rows] = self._encode(by_row)
+            return
         if sums is None:
             sums = self.sum_by_block(indices, stats)
         earlier = map(sum_earlier_blocks, sums)
         flat_indices = stats.blocks * len(self.counts) + indices
-        # Encode whichever is smaller: the table of blocks by categories, or the rows.
-        if stats.n_blocks * len(self.counts) < n_rows:
+        if has_few_categories:
             tables = self._encode([Sums(each, each.sum(axis=1)[:, None]) for each in earlier])
             codes[:, :n_rows] = [table.take(flat_indices) for table in tables]
         else:
             by_row = [Sums(each.take(flat_indices), each.sum(axis=1)[stats.blocks]) for each in earlier]
             codes[:, :n_rows] = self._encode(by_row)
-        if self.is_in_sample or self.kept_codes is not None:
+        if uses_all_rows:
             targets = self._encode_all_rows(sums)[: self.n_target_features]
             for out, table in zip(codes, targets, strict=False):
                 out[:n_rows] = table.take(indices)

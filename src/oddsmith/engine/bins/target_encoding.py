@@ -18,12 +18,15 @@ add up over partitions, so a partitioned table gets the same encoding as one in 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.core.arrays import Bools, Floats, Integers
+from oddsmith.core.arrays import Bools, Floats, Int64s, Integers
 from oddsmith.core.rows import RowMetadata
+from oddsmith.engine.jit.decorators import kernel
+from oddsmith.engine.jit.intrinsics import peek, poke
 
 _MAX_ENCODED_CLASSES = 8
 _SMOOTHING = 6.0  # every category starts with this many rows' worth of the overall prevalence
@@ -42,7 +45,7 @@ class TargetStats:
 
     weights: Floats  # 0 for a row that is not for training
     events: Floats  # (n_encoded_classes, n_rows): the row's weight if it is of that class, and otherwise 0
-    blocks: Integers
+    blocks: Int64s
     n_blocks: int
 
     @classmethod
@@ -54,23 +57,70 @@ class TargetStats:
         rounded = 1.0 if metadata.weights is None else np.round(metadata.weights * 2.0**16) * 2.0**-16
         used = np.where(is_training, rounded, 0.0)
         blocks = np.where(used > 0, blocks, n_blocks)  # all other rows form a last block
-        return cls(used, (metadata.labels == classes[:, None]) * used, blocks, n_blocks + 1)
+        return cls(
+            used,
+            (metadata.labels == classes[:, None]) * used,
+            blocks.astype(np.int64, copy=False),
+            n_blocks + 1,
+        )
 
     def sum_by_block(self, indices: Integers, n_categories: int, n_classes: int) -> Floats:
         """(1 + n_classes, n_blocks, n_categories): the sums of the weights, then of each class's events."""
-        flat_indices = self.blocks * n_categories + indices
-        sums = np.empty((1 + n_classes, self.n_blocks * n_categories))
+        indices = indices.astype(np.int64)
+        sums = np.zeros((1 + n_classes, self.n_blocks, n_categories))
         for out, values in zip(sums, [self.weights, *self.events[:n_classes]], strict=True):
-            out[:] = np.bincount(flat_indices, values, len(out))
-        return sums.reshape(len(sums), self.n_blocks, n_categories)
+            _add_by_block(out, self.blocks, indices, values)
+        return sums
+
+    def sum_earlier_by_row(self, indices: Integers, n_categories: int, n_classes: int) -> list["Sums"]:
+        """What each row would look up in `sum_earlier_blocks` of `sum_by_block`, without those tables."""
+        indices = indices.astype(np.int64)
+        order, ends = self._rows_by_block
+        found = []
+        for values, totals in zip(
+            [self.weights, *self.events[:n_classes]], self._earlier_totals, strict=False
+        ):
+            found.append(Sums(np.empty(len(indices)), totals))
+            _sum_earlier_rows(found[-1].category, np.zeros(n_categories), order, ends, indices, values)
+        return found
+
+    @cached_property
+    def _rows_by_block(self) -> tuple[Int64s, Int64s]:
+        order = np.argsort(self.blocks.astype(np.uint8), kind="stable")
+        return order, np.cumsum(np.bincount(self.blocks))
+
+    @cached_property
+    def _earlier_totals(self) -> list[Floats]:
+        totals = self.sum_by_block(np.zeros_like(self.blocks), 1, len(self.events))
+        return [sum_earlier_blocks(each)[self.blocks, 0] for each in totals]
+
+
+@kernel
+def _add_by_block(sums: Floats, blocks: Int64s, indices: Int64s, values: Floats) -> None:
+    for row in range(len(indices)):
+        at = peek(blocks, row) * sums.shape[1] + peek(indices, row)
+        poke(sums, at, peek(sums, at) + peek(values, row))
+
+
+@kernel
+def _sum_earlier_rows(
+    out: Floats, sums: Floats, order: Int64s, ends: Int64s, indices: Int64s, values: Floats
+) -> None:
+    """The rows of a block read their categories' `sums`, which start as zeros, before any adds to them."""
+    start = 0
+    for end in ends:
+        for k in range(start, end):
+            row = peek(order, k)
+            poke(out, row, peek(sums, peek(indices, row)))
+        for k in range(start, end):
+            row = peek(order, k)
+            poke(sums, peek(indices, row), peek(sums, peek(indices, row)) + peek(values, row))
+        start = end
 
 
 def sum_earlier_blocks(block_sums: Floats) -> Floats:
     """From (n_blocks, n_categories) sums within each block to sums over the blocks before it."""
-    earlier = np.zeros_like(block_sums)
-    for block in range(1, len(block_sums)):  # several times quicker than `cumsum` down the columns
-        np.add(earlier[block - 1], block_sums[block - 1], out=earlier[block])
-    return earlier
+    return block_sums.cumsum(axis=0) - block_sums
 
 
 class Sums(NamedTuple):

@@ -175,7 +175,7 @@ class Regressions:
         return _Point(coefficients, scores, gradients, loss + penalty)
 
     def _sum_by_parts(self, function: Callable[..., Floats], *arrays: Array) -> Floats:
-        """Cut the arrays by rows or terms, and add up the function's results. No cut depends on the threads."""
+        """Cut the arrays by rows or terms, and add up the results. No cut depends on the threads."""
         n_parts = 1 << (arrays[0].size // _MAX_VALUES_PER_TASK).bit_length()
         size = max(1, math.ceil(arrays[0].shape[1] / n_parts))
 

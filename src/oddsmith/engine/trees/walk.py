@@ -24,6 +24,7 @@ from oddsmith.engine.trees.arrays import (
 )
 from oddsmith.engine.trees.route import find_leaves, goes_right
 
+N_PARTIAL_SUMS = 4
 _LANES = 16
 _STRIP = 128  # rows that go through a tree together
 
@@ -78,7 +79,10 @@ def _add_weighted_leaves(
 def add_leaf_weights(
     totals: Floats, packed: PackedTrees, codes: UInt8s, weights: Floats, leaves: Int32s
 ) -> None:
-    """Add each row's weight to its leaf in each tree. `totals` has the leaves of all trees, end to end."""
+    """Add each row's weight to its leaf in each tree. `totals` has the leaves of all trees, end to end.
+
+    A leaf has `N_PARTIAL_SUMS` totals, which take turns, since an addition must wait for the last to its sum.
+    """
     for start in range(0, len(weights), BLOCK_ROWS):
         for index in range(len(packed.trees)):
             tree = get_tree(packed, index)
@@ -86,8 +90,8 @@ def add_leaf_weights(
             find_leaves(leaves, splits, codes, start, False)
             first_leaf = tree.first_split + index  # each earlier tree has one leaf more than it has splits
             for row in range(min(BLOCK_ROWS, len(weights) - start)):
-                leaf = first_leaf + peek(leaves, row)
-                poke(totals, leaf, peek(totals, leaf) + peek(weights, start + row))
+                at = (first_leaf + peek(leaves, row)) * N_PARTIAL_SUMS + (row & N_PARTIAL_SUMS - 1)
+                poke(totals, at, peek(totals, at) + peek(weights, start + row))
 
 
 @kernel

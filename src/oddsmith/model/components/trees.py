@@ -24,7 +24,7 @@ from oddsmith.engine.trees.rebin import Cuts, drop_unused_edges
 from oddsmith.engine.trees.route import make_leaf_buffer
 from oddsmith.engine.trees.scoring import TreeScorer
 from oddsmith.engine.trees.shap import TreeShap
-from oddsmith.engine.trees.walk import add_leaf_weights, set_left_fractions
+from oddsmith.engine.trees.walk import N_PARTIAL_SUMS, add_leaf_weights, set_left_fractions
 from oddsmith.errors import InputError, listed
 from oddsmith.model.components.base import ScoringBatch, Stage
 from oddsmith.model.components.binned import N_CODES, BinnedComponent
@@ -80,16 +80,17 @@ class TreeEnsemble(BinnedComponent):
         sampled_rows = sample_rows_evenly(table.n_rows, MAX_SAMPLE_ROWS)
         sample = table.take(sampled_rows)
         sample_weights = np.ones(sample.n_rows) if weights is None else np.array(weights[sampled_rows])
-        leaf_weights = np.full(len(trees.splits) + len(trees), _PRIOR_LEAF_WEIGHT)
-        runs = slice_rows(len(trees), max(_MIN_TREES_PER_TASK, math.ceil(len(trees) / 4 / pool.size)))
+        sums = np.zeros((len(trees.splits) + len(trees), N_PARTIAL_SUMS))
+        runs = slice_rows(len(trees), max(_MIN_TREES_PER_TASK, math.ceil(len(trees) / 2 / pool.size)))
 
         def weigh_leaves(codes: UInt8s, row_weights: Floats, run: slice) -> None:
             packed = trees.packed._replace(trees=trees.packed.trees[run])
-            add_leaf_weights(leaf_weights[run.start :], packed, codes, row_weights, make_leaf_buffer())
+            add_leaf_weights(sums[run.start :], packed, codes, row_weights, make_leaf_buffer())
 
         for rows in ComponentSum([ensemble]).split_rows(sample.n_rows):
             codes = ensemble.bin_rows(ScoringBatch(sample.take(rows), ensemble.used_columns)).codes
             pool.map(partial(weigh_leaves, codes, sample_weights[rows]), runs)
+        leaf_weights = sum(sums.T, np.full(len(sums), _PRIOR_LEAF_WEIGHT))
         set_left_fractions(ensemble.left_fractions, trees.packed, leaf_weights, np.zeros(len(trees.splits)))
         return ensemble
 
