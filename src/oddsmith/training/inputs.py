@@ -13,6 +13,7 @@ from oddsmith.data.frame import TableLike
 from oddsmith.engine.jit.threads import thread_count
 from oddsmith.errors import InputError, warn
 from oddsmith.model.model import Model
+from oddsmith.training.blas import on_one_blas_thread
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.guards import check_weights_are_relative, screen_dataset
 from oddsmith.training.heavy_weights import choose_trimming
@@ -27,6 +28,7 @@ Validation = tuple[Any, ...]  # (X, y), and then any of sample_weight, offset an
 DatasetType = TypeVar("DatasetType", InMemoryDataset, PartitionedDataset)
 
 
+@on_one_blas_thread
 def make_dataset(
     X: TableLike,
     y: ArrayLike,

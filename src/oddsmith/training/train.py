@@ -22,6 +22,7 @@ from oddsmith.model.link import check_threshold
 from oddsmith.model.model import Model
 from oddsmith.model.state import History
 from oddsmith.shift.label_shift import prevalence_update
+from oddsmith.training.blas import on_one_blas_thread
 from oddsmith.training.codes import widen_limits
 from oddsmith.training.constraints import Constraints, InteractionCst, MonotonicCst
 from oddsmith.training.dataset import BinnedDataset, Dataset
@@ -124,6 +125,7 @@ class FitConfig:
     seed: int = 0
 
 
+@on_one_blas_thread
 def train(dataset: Dataset, config: FitConfig, monitor: FitMonitor | None = None) -> Model:
     """Bin the rows, fit the recipe, calibrate it, profile the rows for monitoring, and add any intervals."""
     constraints = Constraints.from_options(

@@ -27,6 +27,7 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.edges import sample_rows_evenly
 from oddsmith.engine.jit.threads import Item
 from oddsmith.errors import InputError
+from oddsmith.training.blas import on_one_blas_thread
 from oddsmith.training.dataset import LabelledRows
 from oddsmith.training.in_memory import InMemoryDataset
 from oddsmith.training.inputs import check_dataset, collect_vectors, is_partitioned, split_partitions
@@ -75,6 +76,7 @@ class Subjects:
         return self.take(sample_rows_evenly(self.dataset.n_rows, max_rows))
 
 
+@on_one_blas_thread
 def read_subjects(
     X: TableLike,
     y: FollowUpLike,

@@ -15,6 +15,7 @@ from oddsmith.model.components.binned import BinnedComponent
 from oddsmith.model.components.hazards import Hazards
 from oddsmith.model.state import History
 from oddsmith.model.survival import SurvivalModel
+from oddsmith.training.blas import on_one_blas_thread
 from oddsmith.training.constraints import Constraints, MonotonicCst
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.derived import derive_features
@@ -59,6 +60,7 @@ class _CauseFit(NamedTuple):
     n_rounds: int
 
 
+@on_one_blas_thread
 def train_survival(subjects: Subjects, config: SurvivalConfig, monitor: FitMonitor) -> SurvivalModel:
     subjects = replace(subjects, dataset=protect_texts(subjects.dataset))
     dataset = subjects.dataset
