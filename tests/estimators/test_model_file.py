@@ -144,14 +144,14 @@ def test_altered_entries_in_the_manifest(saved, tmp_path):
     assert n_opened > 0
 
 
-@pytest.mark.parametrize("field", range(6))
+@pytest.mark.parametrize("field", range(4))
 def test_an_index_out_of_range_is_refused(saved, tmp_path, field):
     entries = read_entries(saved[0])
     ensemble = json.loads(entries[MANIFEST])["content"]["fields"]["components"]["tuple"][0]
-    name = ensemble["fields"]["trees"]["fields"]["splits"]["array"]
+    name = ensemble["fields"]["trees"]["fields"]["splits"]["tuple"][field]["array"]
     for value in 1000, -1000, 2**31 - 1, -(2**31):
         splits = np.load(io.BytesIO(entries[name]))
-        splits[-1, field] = value
+        splits[-1] = value
         assert opened(zipped(entries | {name: npy(splits)}), tmp_path) is None
 
 

@@ -29,6 +29,7 @@ RecordClass = TypeVar("RecordClass", bound=type)
 MAX_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "oddsmith.json"
 _NPY_VERSION = (1, 0)
+_MIN_SIZE_TO_INDEX = 2000
 _UNIX = 3  # as a zip entry names the system that made it
 
 _CLASS_BY_NAME: dict[str, type] = {}
@@ -37,7 +38,10 @@ _SHARED_CLASSES: set[type] = set()
 
 
 def stored(name: str) -> Callable[[RecordClass], RecordClass]:
-    """Let a dataclass be saved. `name` and the field names are part of the file format."""
+    """Let a dataclass be saved. `name` and the field names are part of the file format.
+
+    To be saved in a smaller form, it may have `to_file`, which gives the fields, and `from_file`.
+    """
 
     def register(record_class: RecordClass) -> RecordClass:
         _CLASS_BY_NAME[name] = record_class
@@ -67,7 +71,7 @@ def write(path: PathLike, record: Storable) -> None:
         for name, data in {_MANIFEST: manifest.encode(), **arrays}.items():
             entry = zipfile.ZipInfo(name)
             entry.create_system = _UNIX  # or Windows would write other bytes
-            archive.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=1)
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=6)
 
 
 def read(path: PathLike) -> Storable:
@@ -104,7 +108,8 @@ def _encode(value: Storable, arrays: dict[str, bytes], shared: list[int]) -> Nod
     if id(value) in shared:
         return {"shared": shared.index(id(value))}
     if type(value) in _NAME_BY_CLASS:
-        nodes = {name: _encode(part, arrays, shared) for name, part in _get_fields(value).items()}
+        parts = value.to_file() if hasattr(value, "to_file") else _get_fields(value)
+        nodes = {name: _encode(part, arrays, shared) for name, part in parts.items()}
         if type(value) in _SHARED_CLASSES:
             shared.append(id(value))
         return {"record": _NAME_BY_CLASS[type(value)], "fields": nodes}
@@ -112,11 +117,7 @@ def _encode(value: Storable, arrays: dict[str, bytes], shared: list[int]) -> Nod
         case np.ndarray() if value.dtype == object:
             return {"objects": _encode(list(value), arrays, shared)}
         case np.ndarray():
-            buffer = io.BytesIO()
-            np.lib.format.write_array(buffer, np.asarray(value, order="C"), _NPY_VERSION, allow_pickle=False)
-            name = f"{len(arrays)}.npy"
-            arrays[name] = buffer.getvalue()
-            return {"array": name}
+            return _encode_array(value, arrays)
         case np.generic():
             return _encode(value.item(), arrays, shared)
         case tuple():
@@ -128,6 +129,33 @@ def _encode(value: Storable, arrays: dict[str, bytes], shared: list[int]) -> Nod
         case str() | int() | float() | None:
             return value
     raise InputError(f"{value!r} cannot be saved; labels and options must be text, numbers or booleans")
+
+
+def _encode_array(array: Array, arrays: dict[str, bytes]) -> Node:
+    """An array of few distinct values is saved as a list of them, and each element's place in that list.
+
+    The commonest come first and each byte of the places is saved apart, which suits the zip's compression.
+    """
+    if array.dtype.kind in "iuf" and array.itemsize in (2, 4, 8) and array.size >= _MIN_SIZE_TO_INDEX:
+        as_bits = array.view(f"u{array.itemsize}")
+        distinct, counts = np.unique(as_bits, return_counts=True)
+        if len(distinct) <= min(array.size // 4, 1 << 16):
+            order = np.argsort(-counts, kind="stable")
+            places = np.argsort(order)[np.searchsorted(distinct, as_bits)]
+            place_bytes = [places] if len(distinct) <= 256 else [places, places >> 8]
+            return {
+                "distinct": _add_array(distinct[order].view(array.dtype), arrays),
+                "places": [_add_array(each.astype(np.uint8), arrays) for each in place_bytes],
+            }
+    return {"array": _add_array(array, arrays)}
+
+
+def _add_array(array: Array, arrays: dict[str, bytes]) -> str:
+    buffer = io.BytesIO()
+    np.lib.format.write_array(buffer, np.asarray(array, order="C"), _NPY_VERSION, allow_pickle=False)
+    name = f"{len(arrays)}.npy"
+    arrays[name] = buffer.getvalue()
+    return name
 
 
 def _decode(node: Node, archive: zipfile.ZipFile, shared: list[Storable]) -> Storable:
@@ -145,6 +173,8 @@ def _decode(node: Node, archive: zipfile.ZipFile, shared: list[Storable]) -> Sto
             return np.fromiter(_decode(items, archive, shared), dtype=object, count=len(items))
         case {"array": name}:
             return _read_array(archive.read(name))
+        case {"distinct": name, "places": [_] | [_, _] as names}:
+            return _expand_array(*(_read_array(archive.read(each)) for each in (name, *names)))
         case {"tuple": items}:
             return tuple(_decode(items, archive, shared))
         case {"pairs": pairs}:
@@ -159,7 +189,16 @@ def _build_record(record_class: type, values: dict[str, Storable]) -> Storable:
     for field in fields(record_class):
         if field.type is bool and field.name in values:
             require(isinstance(values[field.name], bool), f"true or false as {field.name}")
-    return record_class(**values)
+    return getattr(record_class, "from_file", record_class)(**values)
+
+
+def _expand_array(distinct: Array, low_bytes: Array, high_bytes: Array | None = None) -> Array:
+    require(distinct.ndim == 1 and distinct.itemsize <= 8, "a list of distinct numbers")
+    require(low_bytes.dtype == np.uint8 and low_bytes.size * distinct.itemsize <= MAX_UNPACKED_BYTES, "bytes")
+    if high_bytes is None:
+        return distinct[low_bytes]
+    require(high_bytes.dtype == np.uint8 and high_bytes.shape == low_bytes.shape, "two bytes for each place")
+    return distinct[high_bytes.astype(np.uint16) << 8 | low_bytes]
 
 
 def _read_array(data: bytes) -> Array:

@@ -251,7 +251,7 @@ class BinnedDataset(ABC):
 
     def make_components(
         self, trees: Trees, base_score: Floats, others: Sequence[Component] = ()
-    ) -> tuple[Component, ...]:
+    ) -> tuple[TreeEnsemble, *tuple[Component, ...]]:
         """The fitted trees, and then the `others`. Terms share the trees' bins, to bin rows once."""
         table, metadata = self.dataset.take(sample_rows_evenly(self.dataset.n_rows, MAX_SAMPLE_ROWS))
         cuts = [each.cuts for each in others if isinstance(each, TermsComponent)]

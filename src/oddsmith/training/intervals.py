@@ -10,7 +10,6 @@ from oddsmith.core.rows import RowMetadata
 from oddsmith.engine.bins.edges import sample_rows_evenly
 from oddsmith.errors import InputError, suppress_warnings
 from oddsmith.model.components.base import Component
-from oddsmith.model.components.trees import TreeEnsemble
 from oddsmith.model.drift_reference import rank_columns
 from oddsmith.model.intervals import RiskIntervals
 from oddsmith.model.model import Model
@@ -51,7 +50,7 @@ def fit_halves(
     monitors = (monitor.narrow(k / _N_HALVES, (k + 1) / _N_HALVES) for k in range(_N_HALVES))
     try:
         with suppress_warnings():
-            return tuple(tuple(map(_shrink, components)) for components in map(fit, halves, monitors))
+            return tuple(map(fit, halves, monitors))
     except InputError as error:  # the whole was fitted first, so only the size of a half can be at fault
         raise InputError(
             "intervals fits the model on halves of the rows, and a half has too few rows or groups of a "
@@ -88,18 +87,6 @@ def add_intervals(
     unseen_bias = _UNSEEN_BIAS_FACTOR * tree_share / information
     shared_variance = float(intervals.variance_factor * mean_variance + category_bias + unseen_bias)
     return replace(model, risk_intervals=replace(intervals, shared_variance=shared_variance))
-
-
-def _shrink(component: Component) -> Component:
-    """A half model needs no gains and few digits. Without them, its trees take far less room in a file."""
-    if not isinstance(component, TreeEnsemble):
-        return component
-    values, left_fractions = (
-        array.astype(np.float16).astype(np.float32)
-        for array in (component.trees.values, component.left_fractions)
-    )
-    trees = replace(component.trees, values=values, gains=np.zeros_like(component.trees.gains))
-    return replace(component, trees=trees, left_fractions=left_fractions)
 
 
 def _take_scored_rows(model: Model, out_of_fold: OutOfFold, n_effective_rows: float) -> ScoredRows:

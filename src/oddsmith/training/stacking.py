@@ -1,7 +1,7 @@
 """Stacking (Wolpert, 1992): members are fitted on folds, and weighted by their out-of-fold scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.core.arrays import Array, Floats
 from oddsmith.core.rows import RowMetadata
 from oddsmith.engine.boosting.losses import Loss
-from oddsmith.engine.trees.arrays import WIDTH, Trees
+from oddsmith.engine.trees.arrays import Trees
 from oddsmith.metrics.scoring import log_loss
 from oddsmith.model.components.base import Component
 from oddsmith.model.link import to_probabilities
@@ -18,12 +18,11 @@ from oddsmith.training.folds import BinnedFold, combine_weights
 from oddsmith.training.members import FoldModels, Member, MemberFit, StandaloneModel
 from oddsmith.training.profiling import OutOfFold
 from oddsmith.training.progress import FitMonitor
+from oddsmith.training.rounding import round_ensemble
 from oddsmith.training.schedule import Schedule, count_members_at_once
 from oddsmith.training.shortlist import shortlist_features
 from oddsmith.training.stacking_weights import choose_stacking_prior, fit_stacking_weights
 from oddsmith.training.train import BinnedRecipe, RecipeFit
-
-_LEAF_BITS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,22 +109,11 @@ def _make_components(
     for models, weight in zip(models_by_member, weights, strict=True):
         if weight == 0:
             continue
-        trees += [_scale_trees(model, weight / len(models)) for model in models if isinstance(model, Trees)]
+        trees += [model.scale(weight / len(models)) for model in models if isinstance(model, Trees)]
         if others := [model for model in models if isinstance(model, StandaloneModel)]:
             standalone.append(others[0].make_component(others, float(weight), binned))
-    return binned.make_components(Trees.concatenate(trees), base_score, standalone)
-
-
-def _scale_trees(trees: Trees, factor: float) -> Trees:
-    """Where a leaf has a value for every class, those values fill the file, so they keep only a few bits.
-
-    Each is off by about 1%, and the errors of many trees cancel.
-    """
-    trees = trees.scale(factor)
-    if (trees.table[:, WIDTH] == 1).all():
-        return trees
-    mantissas, exponents = np.frexp(trees.values)
-    return replace(trees, values=np.ldexp(np.round(mantissas * 2**_LEAF_BITS), exponents - _LEAF_BITS))
+    ensemble, *rest = binned.make_components(Trees.concatenate(trees), base_score, standalone)
+    return round_ensemble(ensemble), *rest
 
 
 def _make_learning_curve(fits: dict[str, MemberFit], weights: Floats) -> dict[str, Array]:

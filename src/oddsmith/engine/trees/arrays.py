@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from oddsmith.core.arrays import Float32s, Int32s, Int64s
-from oddsmith.core.storage import require, stored
+from oddsmith.core.storage import Storable, require, stored
 from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.intrinsics import peek
 from oddsmith.engine.jit.lookup import LOOKUP_PADDING
@@ -78,7 +78,7 @@ class Trees:
 
     table: Int32s  # (n_trees, 3): N_SPLITS, OUTPUT and WIDTH
     splits: Int32s  # (n_splits, N_SPLIT_FIELDS)
-    gains: Float32s  # by split
+    gains: Float32s  # by split; only each feature's total counts
     values: Float32s
     packed: PackedTrees = field(init=False, repr=False, compare=False)
 
@@ -97,6 +97,33 @@ class Trees:
         table = np.column_stack([trees, np.cumsum(n_splits) - n_splits, np.cumsum(n_values) - n_values])
         padded = np.concatenate([self.values, np.zeros(LOOKUP_PADDING, np.float32)])
         object.__setattr__(self, "packed", PackedTrees(table, np.ascontiguousarray(splits), padded))
+
+    def to_file(self) -> dict[str, Storable]:
+        """The children follow from the leaves, and the other columns compress best one by one."""
+        columns = tuple(self.splits[:, :LEFT].T)
+        return {"table": self.table, "splits": columns, "gains": self.gains, "values": self.values}
+
+    @classmethod
+    def from_file(cls, table: Int32s, splits: Int32s | tuple[Int32s, ...], **others: Float32s) -> Self:
+        if not isinstance(splits, tuple):  # format 1 has all the columns, in one array
+            return cls(table, splits, **others)
+        trees = cls(table, np.stack([*splits, splits[LEAF], splits[LEAF]], axis=1), **others)
+        trees._link_splits()
+        return trees
+
+    def _link_splits(self) -> None:
+        """Fill in LEFT and RIGHT. A child is the next split of that side's leaf, or else that leaf."""
+        first_splits = self.packed.trees[:, FIRST_SPLIT].repeat(self.table[:, N_SPLITS])
+        numbers = np.arange(len(self.splits)) - first_splits
+        leaves = self.splits[:, LEAF]
+        require(((leaves >= 0) & (leaves <= numbers)).all(), "known leaves")
+        self.splits[:, LEFT] = ~leaves
+        self.splits[:, RIGHT] = ~(numbers + 1)
+        order = np.argsort(first_splits + leaves, kind="stable")  # by tree, then by leaf
+        is_later = np.diff((first_splits + leaves)[order], prepend=-1) == 0
+        self.splits[order[:-1][is_later[1:]], LEFT] = numbers[order[is_later]]
+        firsts = order[~is_later & (leaves[order] > 0)]  # split k made leaf k + 1
+        self.splits[first_splits[firsts] + leaves[firsts] - 1, RIGHT] = numbers[firsts]
 
     def check_links(self) -> None:
         """Check that each tree is a tree. Kernels take that on trust, and a file may be damaged."""
