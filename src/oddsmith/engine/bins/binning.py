@@ -17,6 +17,8 @@ from oddsmith.engine.bins.derived import DerivedFeatures, join_features
 from oddsmith.engine.bins.numbers import NO_LIMITS, NumberBins
 from oddsmith.engine.jit.decorators import helper
 
+_MAX_GRID_SIZE = 1 << 15
+
 
 @helper
 def pair_key(first: Any, second: Any) -> Any:
@@ -34,7 +36,7 @@ class Encoding:
     """The features of one category column, or of a pair of them, as a lookup table of codes.
 
     For one column, the table holds each category, then "unseen", then "missing" (index -1).
-    For a pair, it holds each combination in `keys`, then "any other" (index -1).
+    For a pair, it holds each combination in `keys`, then "any other".
     For a numeric column's `special_values`, it holds each of them, then "ordinary", then "missing".
     """
 
@@ -56,9 +58,23 @@ class Encoding:
             return find_codes(table.column(self.columns[0]), self.special_values)
         if len(self.columns) == 1:
             return table.column(self.columns[0])
-        keys = pair_keys(*map(table.column, self.columns))
+        first, second = map(table.column, self.columns)
+        if (grid := self._pair_grid) is not None:
+            return grid.take(np.ravel_multi_index((first + 1, second + 1), grid.shape, mode="clip"))
+        keys = pair_keys(first, second)
         indices = np.searchsorted(self.keys, keys)
         return np.where(self.keys.take(indices, mode="clip") == keys, indices, -1)
+
+    @cached_property
+    def _pair_grid(self) -> Integers | None:
+        """The index of every combination, if they are few. The last row and column serve all later ones."""
+        first, second = np.divmod(self.keys, 1 << 32)  # this undoes `pair_keys`, but for the 1 that it adds
+        shape = int(first.max()) + 2, int(second.max()) + 2
+        if first.min() < 0 or shape[0] * shape[1] > _MAX_GRID_SIZE:
+            return None
+        grid = np.full(shape, len(self.keys), np.intp)
+        grid[first, second] = np.arange(len(self.keys))
+        return grid
 
 
 class FeatureOrder:

@@ -27,8 +27,8 @@ from oddsmith.engine.trees.masks import (
     Plan,
 )
 
-_MIN_UNIT = 2.0**-40
-_MAX_VALUE_BITS = 52
+_EXACT_UNIT = 2.0**-40
+_MAX_VALUE_BITS = 55  # with a sign, seven bytes
 _NO_LAYER = -1  # for a leaf whose value is added to others
 
 
@@ -81,8 +81,8 @@ def make_plan(trees: Trees, fractions: Float32s, n_outputs: int, unseen_features
 
 
 def round_for_exact_sums(values: Array) -> Array:
-    """Round to multiples of `_MIN_UNIT`. Those add up exactly in float64, so their order does not matter."""
-    return (np.rint(values.astype(float) / _MIN_UNIT) * _MIN_UNIT).astype(values.dtype)
+    """Round to multiples of `_EXACT_UNIT`, which add up exactly in float64, in any order."""
+    return (np.rint(values.astype(float) / _EXACT_UNIT) * _EXACT_UNIT).astype(values.dtype)
 
 
 def _find_starts(sizes: Integers) -> Integers:
@@ -141,7 +141,7 @@ def _split_into_bytes(values: Floats, table_sizes: Integers) -> tuple[UInt8s, Fl
     Return the (n_bytes, n_values) bytes of the counts, lowest first; each table's least value; and the unit.
     """
     _, exponent = math.frexp(np.abs(values).max(initial=0))
-    unit = max(_MIN_UNIT, 2.0 ** (exponent - _MAX_VALUE_BITS))
+    unit = 2.0 ** (exponent - _MAX_VALUE_BITS)
     counts = np.rint(values / unit).astype(np.int64)
     least = np.minimum.reduceat(counts, _find_starts(table_sizes))
     counts -= least.repeat(table_sizes)
