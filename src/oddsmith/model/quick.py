@@ -6,15 +6,18 @@ raises. It gives up at anything that might need either, and leaves the rows to t
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
+import numba
 import numpy as np
 
 from oddsmith.core.arrays import Floats, Integers
 from oddsmith.data.few_rows import MAX_ROWS, FewRowsReader
 from oddsmith.data.frame import FLOAT_DTYPES, TableLike
+from oddsmith.data.row import Step
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
+from oddsmith.engine.jit.compiler import Kernel
 from oddsmith.model.components.base import Component, ScoringBatch
 from oddsmith.model.components.binned import set_row_codes
 from oddsmith.model.components.row_plan import RowPlan
@@ -85,6 +88,12 @@ class QuickPath:
         self._idle.append(scorer)
         return batch
 
+    def compile(self) -> None:
+        """Compile the kernels now, even those that an unusual row would not reach."""
+        scorer = self._take_scorer()
+        scorer.compile()
+        self._idle.append(scorer)
+
     def _take_scorer(self) -> "_Scorer":
         try:
             return self._idle.pop()
@@ -110,7 +119,9 @@ class _Scorer:
         self.row.steps.append(bind_screen(self.row.ordinary, units.limits_by_column, code_limits))
         self._scores = self.row.add_up([each.plan_row(self.row) for each in components])
         self._probabilities = np.zeros((1, max(2, len(self._scores))))
-        self._write_probabilities = bind_probabilities(self._probabilities, self._scores)
+        self._steps = self.row.take_steps()
+        self._all_steps = [*self._steps, bind_probabilities(self._probabilities, self._scores)]
+        self._has_answered = False
 
     def load_rows(self, table: Table) -> Iterator[None]:
         """Yield after putting each row of a dense table in place."""
@@ -127,10 +138,21 @@ class _Scorer:
             yield
 
     def run(self, as_probabilities: bool) -> Floats | None:
-        for step in self.row.steps:
+        for step in self._all_steps if as_probabilities else self._steps:
             if step():
                 return None
-        if not as_probabilities:
-            return self._scores.copy()
-        self._write_probabilities()
-        return self._probabilities.copy()
+        if not self._has_answered:  # any sooner, a row that is given up would compile kernels for nothing
+            self.compile()
+        return (self._probabilities if as_probabilities else self._scores).copy()
+
+    def compile(self) -> None:
+        self._all_steps = list(map(_skip_dispatch, self._all_steps))
+        self._steps = self._all_steps[:-1]
+        self._has_answered = True
+
+
+def _skip_dispatch(step: Step) -> Step:
+    """Bind a kernel's machine code itself. Numba would look at the arguments' types on every call."""
+    if isinstance(step, partial) and isinstance(step.func, Kernel):
+        return partial(step.func.compile(tuple(map(numba.typeof, step.args))), *step.args)
+    return step

@@ -18,6 +18,8 @@ def exercise(model: Model | SurvivalModel) -> None:
     """Predict and explain. Decisions and their reasons need no other kernel."""
     if isinstance(model, SurvivalModel):
         exercise(model.at(model.max_horizon_, model.causes[0]))
+    else:
+        model.quick_path.compile()
     with suppress_warnings():
         for n_rows in _N_ROWS:
             for X in _make_tables(model.schema, n_rows):

@@ -56,14 +56,14 @@ def make_plan(trees: Trees, fractions: Float32s, n_outputs: int, unseen_features
     # A group has a table of values for each output of its tree.
     table_groups = np.arange(len(sizes)).repeat(widths[group_trees])
     table_trees = group_trees[table_groups]
-    within_tree = _count_within(widths[group_trees])
+    within_tree = count_within(widths[group_trees])
     table_sizes = sizes[table_groups]
-    entries = leaves[_find_starts(sizes)[table_groups].repeat(table_sizes) + _count_within(table_sizes)]
-    shifts = (first_values - _find_starts(n_leaves))[table_trees] + within_tree * n_leaves[table_trees]
+    entries = leaves[find_starts(sizes)[table_groups].repeat(table_sizes) + count_within(table_sizes)]
+    shifts = (first_values - find_starts(n_leaves))[table_trees] + within_tree * n_leaves[table_trees]
     table_values = values[np.where(entries < 0, -1, entries + shifts.repeat(table_sizes))]
 
     value_bytes, least_values, unit = _split_into_bytes(table_values, table_sizes)
-    table_starts = _find_starts(table_sizes)
+    table_starts = find_starts(table_sizes)
     tables, byte_numbers = np.nonzero(np.bitwise_or.reduceat(value_bytes, table_starts, axis=1).T)
     table_outputs = outputs[table_trees] + within_tree
     offsets = byte_numbers * len(table_values) + table_starts[tables]
@@ -85,13 +85,13 @@ def round_for_exact_sums(values: Array) -> Array:
     return (np.rint(values.astype(float) / _EXACT_UNIT) * _EXACT_UNIT).astype(values.dtype)
 
 
-def _find_starts(sizes: Integers) -> Integers:
+def find_starts(sizes: Integers) -> Integers:
     return np.cumsum(sizes) - sizes
 
 
-def _count_within(sizes: Integers) -> Integers:
+def count_within(sizes: Integers) -> Integers:
     """0, 1, 2, 0, 1 for the sizes 3 and 2."""
-    return np.arange(sizes.sum()) - _find_starts(sizes).repeat(sizes)
+    return np.arange(sizes.sum()) - find_starts(sizes).repeat(sizes)
 
 
 def _find_run_starts(sorted_keys: Integers) -> Integers:
@@ -127,11 +127,11 @@ def _group_leaves(leaf_trees: Integers, layers: Int32s) -> tuple[Integers, Integ
     capacities = MAX_GROUP_SIZE - is_partial
     n_groups = -(-layer_sizes // capacities)
     group_layers = np.arange(len(layer_sizes)).repeat(n_groups)
-    n_left = layer_sizes[group_layers] - _count_within(n_groups) * capacities[group_layers]
+    n_left = layer_sizes[group_layers] - count_within(n_groups) * capacities[group_layers]
     counts = np.minimum(n_left, capacities[group_layers])
     sizes = round_up(counts + is_partial[group_layers], GROUP_MULTIPLE)
     padded = np.full(sizes.sum(), -1)
-    padded[(_find_starts(sizes) + is_partial[group_layers]).repeat(counts) + _count_within(counts)] = leaves
+    padded[(find_starts(sizes) + is_partial[group_layers]).repeat(counts) + count_within(counts)] = leaves
     return layer_trees[group_layers], sizes, padded
 
 
@@ -143,7 +143,7 @@ def _split_into_bytes(values: Floats, table_sizes: Integers) -> tuple[UInt8s, Fl
     _, exponent = math.frexp(np.abs(values).max(initial=0))
     unit = 2.0 ** (exponent - _MAX_VALUE_BITS)
     counts = np.rint(values / unit).astype(np.int64)
-    least = np.minimum.reduceat(counts, _find_starts(table_sizes))
+    least = np.minimum.reduceat(counts, find_starts(table_sizes))
     counts -= least.repeat(table_sizes)
     used_bits = int(np.bitwise_or.reduce(counts)) or 1
     n_unused = (used_bits & -used_bits).bit_length() - 1  # below the lowest used bit

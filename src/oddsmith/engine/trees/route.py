@@ -1,12 +1,12 @@
 """Sending rows to their leaves one tree at a time, as a fit does. No code may be unseen.
 
 A tree of up to 255 splits is applied split by split to a whole block of rows, as one vector of bytes.
-A larger tree, or a lone row, is descended from the root.
+A larger tree is descended from the root.
 """
 
 import numpy as np
 
-from oddsmith.core.arrays import Array, Floats, Int32s, UInt8s
+from oddsmith.core.arrays import Array, Int32s, UInt8s
 from oddsmith.engine.bins.codes import BLOCK_ROWS
 from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.intrinsics import peek, poke
@@ -18,10 +18,10 @@ from oddsmith.engine.trees.arrays import FEATURE, LEAF, LEFT, LOW, SPAN, PackedT
 _LANES = 64
 _MAX_VECTOR_SPLITS = 255  # leaf numbers must fit a byte
 
-# A *path* is one row in one tree. A leaf buffer has four sections, each with room for BLOCK_ROWS paths:
-# their leaves (or ~split, on the way there), their trees' first splits, their rows, and a list of the
-# paths that have not yet reached a leaf.
-_ROOTS, _ROWS, _UNFINISHED, LEAF_BUFFER_SIZE = range(BLOCK_ROWS, 5 * BLOCK_ROWS, BLOCK_ROWS)
+# A leaf buffer has two sections, each with room for BLOCK_ROWS rows: their leaves (or ~split, on the way
+# there), and a list of the rows that have not yet reached a leaf.
+_UNFINISHED = BLOCK_ROWS
+LEAF_BUFFER_SIZE = 2 * BLOCK_ROWS
 
 
 def make_leaf_buffer() -> Int32s:
@@ -46,9 +46,7 @@ def find_leaves(leaves: Int32s, splits: Int32s, codes: UInt8s, start: int, by_sp
     `codes[k]` holds the codes of feature k, or with `by_split` those of the feature of split k.
     """
     if len(splits) > _MAX_VECTOR_SPLITS:
-        for path in range(BLOCK_ROWS):
-            _start_path(leaves, path, path, 0, start + path)
-        _descend(leaves, BLOCK_ROWS, splits, codes, by_split)
+        _descend(leaves, splits, codes, start, by_split)
         return
     current = full(np.uint8(0), BLOCK_ROWS)
     for split in range(len(splits)):
@@ -59,49 +57,25 @@ def find_leaves(leaves: Int32s, splits: Int32s, codes: UInt8s, start: int, by_sp
 
 
 @helper
-def _start_path(leaves: Int32s, path: int, place_in_list: int, root: int, row: int) -> None:
-    poke(leaves, path, ~0)
-    poke(leaves, _ROOTS + path, root)
-    poke(leaves, _ROWS + path, row)
-    poke(leaves, _UNFINISHED + place_in_list, path)
-
-
-@helper
-def _descend(leaves: Int32s, n_unfinished: int, splits: Int32s, codes: UInt8s, by_split: bool) -> None:
-    """Take the listed paths to their leaves, all one level at a time, so that their loads overlap."""
+def _descend(leaves: Int32s, splits: Int32s, codes: UInt8s, start: int, by_split: bool) -> None:
+    """Take a block's rows to their leaves, all one level at a time, so that their loads overlap."""
+    for row in range(BLOCK_ROWS):
+        poke(leaves, row, ~0)
+        poke(leaves, _UNFINISHED + row, row)
+    n_unfinished = BLOCK_ROWS
     while n_unfinished:
         n_listed = n_unfinished
         n_unfinished = 0
         for k in range(n_listed):
-            path = peek(leaves, _UNFINISHED + k)
-            number = ~peek(leaves, path)
-            split = peek(leaves, _ROOTS + path) + number
-            feature = number if by_split else get_field(splits, split, FEATURE)
-            code = peek(codes, feature * codes.shape[1] + peek(leaves, _ROWS + path))
+            row = peek(leaves, _UNFINISHED + k)
+            split = ~peek(leaves, row)
+            feature = split if by_split else get_field(splits, split, FEATURE)
+            code = peek(codes, feature * codes.shape[1] + start + row)
             child = get_field(splits, split, LEFT + goes_right(splits, split, code))
-            poke(leaves, path, ~child)
-            # Always list the path, and count it only if it goes on. That spares a branch.
-            poke(leaves, _UNFINISHED + n_unfinished, path)
+            poke(leaves, row, ~child)
+            # Always list the row, and count it only if it goes on. That spares a branch.
+            poke(leaves, _UNFINISHED + n_unfinished, row)
             n_unfinished += child >= 0
-
-
-@helper
-def add_trees_to_row(scores: Floats, packed: PackedTrees, codes: UInt8s, leaves: Int32s) -> None:
-    """Add every tree to the scores of a lone row, descending up to BLOCK_ROWS trees at once."""
-    for first_tree in range(0, len(packed.trees), BLOCK_ROWS):
-        n_paths = min(BLOCK_ROWS, len(packed.trees) - first_tree)
-        n_unfinished = 0
-        for path in range(n_paths):
-            tree = get_tree(packed, first_tree + path)
-            _start_path(leaves, path, n_unfinished, tree.first_split, 0)
-            n_unfinished += tree.n_splits > 0
-        _descend(leaves, n_unfinished, packed.splits, codes, False)
-        for path in range(n_paths):
-            tree = get_tree(packed, first_tree + path)
-            leaf = max(0, peek(leaves, path))  # a tree without splits is still at ~0
-            for k in range(tree.width):
-                value = peek(packed.values, tree.first_value + k * (tree.n_splits + 1) + leaf)
-                poke(scores, tree.output + k, peek(scores, tree.output + k) + value)
 
 
 @helper

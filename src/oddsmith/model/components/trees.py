@@ -18,7 +18,7 @@ from oddsmith.engine.bins.codes import MISSING
 from oddsmith.engine.bins.edges import sample_rows_evenly
 from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees import arrays
-from oddsmith.engine.trees.one_row import TreesInLanes, bind_trees
+from oddsmith.engine.trees.one_row import RowTrees
 from oddsmith.engine.trees.plan import round_for_exact_sums
 from oddsmith.engine.trees.rebin import Cuts, drop_unused_edges
 from oddsmith.engine.trees.route import make_leaf_buffer
@@ -118,9 +118,7 @@ class TreeEnsemble(BinnedComponent):
 
     def plan_row(self, row: RowPlan) -> Floats:
         scores = np.zeros((len(self.base_score), 1))
-        row.steps.append(
-            bind_trees(scores, self.base_score, self.trees, self._in_lanes, row.bin(self.binning))
-        )
+        row.steps.append(self._row_trees.bind(scores, row.bin(self.binning)))
         return scores
 
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:
@@ -178,8 +176,8 @@ class TreeEnsemble(BinnedComponent):
         return TreeScorer(self.trees, self.left_fractions, len(self.base_score))
 
     @cached_property
-    def _in_lanes(self) -> TreesInLanes | None:
-        return TreesInLanes.from_trees(self.trees, len(self.base_score))
+    def _row_trees(self) -> RowTrees:
+        return RowTrees(self.trees, self.base_score)
 
     @cached_property
     def _used_pairs(self) -> list[tuple[int, ...]]:
