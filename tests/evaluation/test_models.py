@@ -311,3 +311,17 @@ def test_the_columns_are_described_without_anyones_own_values():
     assert (east["rows"], other["detail"], other["rows"]) == ((new.ward == "east").sum(), "(other)", 1)
     assert seen["detail"] == " to ".join(new.seen.quantile([0.25, 0.75]).dt.strftime("%Y-%m"))
     assert "Jo's" not in str(result.to_dict())
+
+
+def test_a_subclass_is_evaluated_by_its_own_methods():
+    class Halved(GradientBoostingClassifier):
+        def predict_proba(self, X):
+            risk = super().predict_proba(X[["x"]])[:, 1] / 2
+            return np.column_stack([1 - risk, risk])
+
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=600)})
+    y = X["x"] > rng.logistic(size=600)
+    model = Halved(n_estimators=5).fit(X[:300], y[:300])
+    result = evaluate_model(model, X[300:], y[300:])
+    assert result.cohort.predicted == pytest.approx(model.predict_proba(X[300:])[:, 1].mean())

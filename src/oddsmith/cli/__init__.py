@@ -10,7 +10,9 @@ Commands reach the estimators through the lazy names of `oddsmith`, so that a mi
 reported before the slow import of scikit-learn, and `predict` never imports it.
 """
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -24,6 +26,7 @@ from oddsmith.errors import InputError, MissingExtraError
 _EXIT_USER_ERROR = 2
 _EXIT_INTERRUPTED = 130
 _EXIT_PIPE_CLOSED = 141
+_OBJECTS_PER_COLLECTION = 20_000
 
 COMMANDS = {
     "demo": "See it work on real data.",
@@ -46,6 +49,10 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A user's mistake never ends in a traceback."""
+    if arguments is None:  # the process is ours
+        # Searching the modules for garbage, during imports and at exit, would take a fifth of a short run.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with console.run_command(words):

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 
 from oddsmith.calibration.calibrator import Calibrator
-from oddsmith.core.arrays import Array
+from oddsmith.core.arrays import Array, Floats
 from oddsmith.core.censoring import CensoringLike
 from oddsmith.core.follow_up import FollowUpLike, is_follow_up
 from oddsmith.core.inputs import as_vector, encode_labels
@@ -306,18 +306,22 @@ def evaluate_model(
         model = model.at(horizon, cause)
     _check_has_predict_proba(model)
     X = load_into_memory(X)
-    p = model.predict_proba(X)
+    own = _get_own_model(model)
+    table = X if own is None else own.read(X)  # once, since reading text can take longer than predicting
+    p = model.predict_proba(table)
+    predicted = None
     with suppress_warnings():  # `predict_proba` has already warned about these rows
-        p_before = model.uncalibrated_proba(X) if _has_uncalibrated(model) else None
-        predicted = np.asarray(model.predict(X)) if hasattr(model, "predict") and not survival else None
+        p_before = model.uncalibrated_proba(table) if _has_uncalibrated(model) else None
+        if hasattr(model, "predict") and not survival:
+            predicted = np.asarray(model.predict(X)) if own is None else own.classify(own.reorder(p))
     if positive is None:
         positive = third_party.get_named_event(model)
     if target is not None:
         y = survival_models.name_labels(target, model, positive)
     sample, before = as_sample_pair(y, p, p_before, sample_weight, groups, positive, model.classes_, counts)
-    training_rows.refuse_rows_of_inner_model(model, X, y)
+    training_rows.refuse_rows_of_inner_model(model, table, y)
     if target is not None:
-        sample = target.add_covariates(survival_models.list_model_covariates(model, X)).follow(sample)
+        sample = target.add_covariates(survival_models.list_model_covariates(model, table)).follow(sample)
     options = Options(len(as_vector(y, "y")), by, groups, time, positive, policy, threshold, grades)
     options.check(sample.classes, sample.kept)
     positions = np.arange(sample.n_rows)
@@ -327,9 +331,10 @@ def evaluate_model(
     if survival is not None:
         predict_curves = partial(survival_models.predict_curves, survival, cause, X, sample.kept)
     result = evaluate_sample(sample, options, source, before, predict_curves=predict_curves)
-    typed = _type_table(model, X)
+    typed = _type_table(model, table)
     drivers = compute_permutation_importance([model], X, sample, [positions])
-    drift = _monitor(model, typed, sample, None)
+    monitor = partial(_monitor, model, typed, sample, None if own is None else own.reorder(p)[sample.kept])
+    drift = monitor(None)
     calibration = getattr(model, "calibration_", None)
     return replace(
         result,
@@ -342,9 +347,7 @@ def evaluate_model(
         columns=None if typed is None else tabulate_columns(*typed, sample.kept, sample.counts),
         drivers=drivers,
         effects=_compute_effects(model, drivers),
-        monitoring=None
-        if time is None
-        else _monitor(model, typed, sample, as_vector(time, "time")[sample.kept]),
+        monitoring=None if time is None else monitor(as_vector(time, "time")[sample.kept]),
         drift=None if drift is None else drift.table,
         calibrators=None if calibration is None else calibration.comparison,
     )
@@ -385,6 +388,12 @@ def _make_loop(
 def _check_has_predict_proba(model: Classifier) -> None:
     if not hasattr(model, "predict_proba"):
         raise InputError(f"{type(model).__name__} has no predict_proba; wrap it in CalibratedClassifier")
+
+
+def _get_own_model(model: Classifier) -> Model | None:
+    """The `Model` that does all the predicting. A user's subclass may predict otherwise, and has none."""
+    fitted = getattr(model, "model_", model)
+    return fitted if isinstance(fitted, Model) and type(model).__module__.startswith("oddsmith.") else None
 
 
 def _has_uncalibrated(model: Classifier) -> bool:
@@ -446,7 +455,11 @@ def _compute_effects(model: Classifier, drivers: ResultTable | None) -> dict[str
 
 
 def _monitor(
-    model: Classifier, typed: third_party.TypedTable | None, sample: Sample, time: Array | None
+    model: Classifier,
+    typed: third_party.TypedTable | None,
+    sample: Sample,
+    p: Floats | None,
+    time: Array | None,
 ) -> DriftReport | None:
     """Compare the rows with the training rows: all together, or with their labels in each period."""
     fitted = getattr(model, "model_", model)
@@ -457,7 +470,7 @@ def _monitor(
     try:
         with suppress_warnings():  # `predict_proba` has already warned about these rows
             return monitor_table(
-                fitted, typed[1].take(sample.kept), y, time=time, **get_row_arguments(sample)
+                fitted, typed[1].take(sample.kept), y, p=p, time=time, **get_row_arguments(sample)
             )
     except InputError:  # a model with only date columns has nothing to compare
         return None

@@ -129,8 +129,12 @@ def monitor_table(
     false_alarms: float = 0.01,
     offset: ArrayLike | None = None,
     n_jobs: int | None = None,
+    p: Floats | None = None,
 ) -> DriftReport:
-    """`monitor`, for rows that have been read and are known not to be training rows."""
+    """`monitor`, for rows that have been read and are known not to be training rows.
+
+    `p` is the model's `compute_probabilities` for them, if the caller has it.
+    """
     reference = model.drift_baseline
     if reference is None:
         raise InputError("this model holds no description of its training rows; fit it again")
@@ -140,7 +144,8 @@ def monitor_table(
         threshold = _find_threshold(model)
     else:
         model.check_event("threshold")
-    p = model.compute_probabilities(table, offset, n_jobs, None)
+    if p is None:
+        p = model.compute_probabilities(table, offset, n_jobs, None)
     subjects = None
     if is_follow_up(y):
         subjects = _read_subjects(
