@@ -7,7 +7,7 @@ import pytest
 from engine import reference
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oddsmith.engine.boosting import base
+from oddsmith.engine.boosting import base, roots
 from oddsmith.engine.boosting import booster as booster_module
 from oddsmith.engine.boosting.booster import ThreadedBooster
 from oddsmith.engine.boosting.losses import EXPONENTIAL, LOGISTIC, SOFTMAX
@@ -136,6 +136,17 @@ def test_scores_are_the_same_whether_the_rows_are_routed_or_read_from_the_leaves
     routed = fit(data, params, 0)
     routed.resume(from_leaves.get_trees())
     assert_array_equal(get_scores(from_leaves, data), get_scores(routed, data))
+
+
+@pytest.mark.parametrize(("n_threads", "n_features", "n_outputs"), [(1, 3, 7), (3, 37, 11)])
+def test_building_all_roots_at_once_changes_nothing(thread_counts, monkeypatch, n_threads, n_features, n_outputs):
+    data = reference.random_data(9000, n_features, n_outputs)
+    params = BoosterParams(SOFTMAX, max_leaves=4, subsample=0.9, by_gradient=True)
+    one_by_one = fit(data, params, 2)
+    monkeypatch.setattr(roots, "_MIN_ROWS_PER_THREAD", 1)
+    at_once = fit(data, params, 2, n_threads)
+    assert [len(booster._roots) for booster in (one_by_one, at_once)] == [0, n_outputs]
+    assert_same(one_by_one, at_once, data)
 
 
 def test_the_number_of_threads_may_change_between_rounds(thread_counts, monkeypatch):

@@ -18,6 +18,7 @@ MIN_BINS = 16  # with fewer, the cuts at wide gaps alone might not fit
 _GAPS_PER_RANGE = 8  # a gap is wide if it exceeds this part of the column's range
 _MAX_TAIL_REFINEMENT = 32  # how many times smaller than usual the outermost bins are
 _MAX_SPARSE_BINS = 300_000  # over all columns: a very wide table gets fewer each, to keep histograms small
+_RUN = 16  # the values that are passed over at once where no cut is due
 _MAX_FLOAT = float(np.finfo(np.float64).max)
 
 
@@ -55,12 +56,15 @@ def _write_edges(ordered: Floats, is_sample: bool, edges: Floats) -> int:
     while n_values and math.isnan(ordered[n_values - 1]):  # NaN sorts last
         n_values -= 1
     n_distinct = min(n_values, 1)
-    low, high = math.inf, -math.inf
-    for k in range(n_values):
-        n_distinct += k > 0 and ordered[k] > ordered[k - 1]  # no branch, for speed
-        if math.isfinite(ordered[k]):
-            low, high = min(low, ordered[k]), ordered[k]
-    is_finite = low <= high and math.isfinite(ordered[0]) and math.isfinite(ordered[n_values - 1])
+    for k in range(n_values - 1):
+        n_distinct += ordered[k + 1] > ordered[k]
+    first, last = 0, n_values - 1
+    while first <= last and ordered[first] == -math.inf:
+        first += 1
+    while first <= last and ordered[last] == math.inf:
+        last -= 1
+    low, high = (ordered[first], ordered[last]) if first <= last else (math.inf, -math.inf)
+    is_finite = last - first + 1 == n_values > 0
     n_outer = int(is_sample and is_finite)  # edges beyond each end
     inner = edges[n_outer : len(edges) - 1 - n_outer]
 
@@ -84,18 +88,29 @@ def _cut(ordered: Floats, bin_size: float, wide_gap: float, edges: Floats) -> in
     """Cut between distinct values whenever a bin is full. Return the number of cuts, even if too many."""
     n_edges = bin_start = 0
     n_values = len(ordered)
-    stride = int(bin_size)
-    for k in range(1, n_values):
-        below, above = ordered[k - 1], ordered[k]
-        if below == above:
+    for first in range(1, n_values, _RUN):
+        stop = min(first + _RUN, n_values)
+        if bin_size >= _RUN and not _may_cut(ordered, first, stop - 1, bin_start, bin_size, wide_gap):
             continue
-        # A bin is no larger than its distance from the nearer end, so sizes halve toward the tails.
-        capacity = min(bin_size, max(min(bin_start, n_values - k), bin_size / _MAX_TAIL_REFINEMENT))
-        is_frequent = k + stride < n_values and ordered[k + stride] == above  # it fills a bin alone
-        if k - bin_start >= capacity or is_frequent or above - below > wide_gap:
-            if n_edges < len(edges):
-                middle = min(below / 2 + above / 2, _MAX_FLOAT)
-                edges[n_edges] = middle if below <= middle < above else below
-            n_edges += 1
-            bin_start = k
+        for k in range(first, stop):
+            below, above = ordered[k - 1], ordered[k]
+            if below != above and _may_cut(ordered, k, k, bin_start, bin_size, wide_gap):
+                if n_edges < len(edges):
+                    middle = min(below / 2 + above / 2, _MAX_FLOAT)
+                    edges[n_edges] = middle if below <= middle < above else below
+                n_edges += 1
+                bin_start = k
     return n_edges
+
+
+@helper
+def _may_cut(
+    ordered: Floats, first: int, last: int, bin_start: int, bin_size: float, wide_gap: float
+) -> bool:
+    """Whether a cut may be due before one of the values `first` to `last`. For one value, whether it is."""
+    n_values = len(ordered)
+    # A bin is no larger than its distance from the nearer end, so sizes halve toward the tails.
+    capacity = min(bin_size, max(min(bin_start, n_values - last), bin_size / _MAX_TAIL_REFINEMENT))
+    ahead = first + int(bin_size)
+    is_frequent = ahead < n_values and ordered[ahead] == ordered[last]  # it fills a bin alone
+    return last - bin_start >= capacity or is_frequent or ordered[last] - ordered[first - 1] > wide_gap

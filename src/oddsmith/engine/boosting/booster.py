@@ -10,10 +10,12 @@ from oddsmith.engine.boosting import shard as shards
 from oddsmith.engine.boosting.base import BaseBooster
 from oddsmith.engine.boosting.fold_data import FoldData
 from oddsmith.engine.boosting.params import BoosterParams
+from oddsmith.engine.boosting.roots import build_roots, is_worth_building
 from oddsmith.engine.boosting.rounds import boost
-from oddsmith.engine.boosting.team import count_groups, make_team, make_thread_state
+from oddsmith.engine.boosting.team import N_SPARE_SLOTS, make_team, make_thread_state
 from oddsmith.engine.jit.lookup import LOOKUP_PADDING
 from oddsmith.engine.jit.memory import aligned, round_up
+from oddsmith.engine.jit.random import hash_keys
 from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees import arrays
 from oddsmith.engine.trees.arrays import PackedTrees, TreeArrays, Trees
@@ -44,8 +46,13 @@ class ThreadedBooster(BaseBooster):
         self._max_threads = min(pool.size, n_useful, n_rows // BLOCK_ROWS)
         histogram_size = int(layout.panel_starts[-1])
         n_slots = min(max_leaves, _MAX_HISTOGRAM_BYTES // max(1, 8 * histogram_size))
-        n_spare = count_groups(self._shard, self._max_threads) + self._max_threads
-        self._histograms = aligned((n_slots + n_spare, histogram_size), np.int64)
+        self._histograms = aligned((n_slots + N_SPARE_SLOTS + self._max_threads, histogram_size), np.int64)
+        n_outputs = len(data.base_scores)
+        has_room = (
+            n_slots and 8 * histogram_size * max(n_outputs, 8 * self._max_threads) <= _MAX_HISTOGRAM_BYTES
+        )
+        has_roots = has_room and is_worth_building(self._shard, params, self._max_threads)
+        self._roots = aligned((n_outputs if has_roots else 0, histogram_size), np.int64)
         self._growers = [make_grower(self._tree_params, layout, n_slots) for _ in range(self._max_threads)]
         self._loss_sums = self._update_and_sum()
 
@@ -69,7 +76,7 @@ class ThreadedBooster(BaseBooster):
             step = self.max_rounds_per_call
             if self._max_threads > 1:  # short calls at first, so that the pool soon notices a busy machine
                 step = max(1, step // 8, min(step, self.n_rounds // 2))
-            self._run_rounds(min(step, goal - self.n_rounds))
+            self._run_rounds(1 if len(self._roots) else min(step, goal - self.n_rounds))
 
     def _update_and_sum(self) -> Int64s:
         """Compute the gradients and record the losses for a first round. Return the total `loss_sums`."""
@@ -82,12 +89,16 @@ class ThreadedBooster(BaseBooster):
 
     def _run_rounds(self, n_rounds: int) -> None:
         n_threads = self._pool.choose_n_threads(self._max_threads)
-        team = make_team(self._shard, self._growers[0], self._histograms, n_threads, self._width)
+        team = make_team(self._growers[0], self._histograms, self._roots, n_threads, self._width)
         shard_sums = np.zeros((n_rounds + 1, n_threads, len(self._loss_sums)), np.int64)
         shard_sums[0, 0] = self._loss_sums
         run = partial(boost, self.n_rounds + 1, self._data.n_rows, shard_sums, self._round_params, team)
+        parts = shards.divide(self._shard, n_threads)
+        if len(self._roots):
+            key = np.uint64(hash_keys(self._round_params.seed, self.n_rounds + 1))
+            build_roots(self._roots, parts, shards.Round(self._round_params, shard_sums[0], key), self._pool)
         tasks = []
-        for rank, shard in enumerate(shards.divide(self._shard, n_threads)):
+        for rank, shard in enumerate(parts):
             thread = make_thread_state(rank, shard, self._growers[rank], team)
             packed, gains = self._allocate_trees(n_rounds * self._n_trees_per_round)
             tasks.append(partial(run, thread, packed, gains))

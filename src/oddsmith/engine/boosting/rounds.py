@@ -45,7 +45,7 @@ def boost(
             # Grow the tree, give its leaves their values, and add those to the scores.
             index = n_done * n_trees_per_round + output
             tree = get_tree(packed, index)
-            grow_tree(thread, team, packed.splits[tree.first_split :], gains[tree.first_split :])
+            grow_tree(thread, team, output, packed.splits[tree.first_split :], gains[tree.first_split :])
             packed.trees[index, N_SPLITS] = grower.state.n_leaves - 1
             values = packed.values[tree.first_value :]
             if params.shared_trees:

@@ -4,14 +4,14 @@ Every thread has its own grower and feeds it the same sums, so all reach the sam
 They take two steps in turn, and wait for each other after each, without leaving compiled code:
 
 1. Each thread partitions its own rows of a *batch* of nodes.
-2. The threads form a *group* for each pair of new nodes. Each thread of a group builds and searches some
-   panels of their histograms. If the nodes are large and the table narrow, a group divides the rows first.
+2. Each thread builds and searches some panels of the new nodes' histograms. It keeps the same panels, which
+   therefore stay in its cache. Where threads outnumber panels, they form *groups* that take different nodes.
+   If a node is large and the table narrow, all threads divide its rows to build its histogram.
 
-A batch is the node to split next. Where there are more threads than panels, it also has other small nodes
-of the queue. Their children then wait, already searched, until their turn comes, so the tree is the same.
+A batch is the node to split next, and a small node from the queue for each further group. Their children are
+searched ahead of their turn, but they are split in turn, so the tree is the same.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,16 +23,18 @@ from oddsmith.engine.jit.threads import barrier_wait, make_barrier
 from oddsmith.engine.trees import grow
 from oddsmith.engine.trees.grow import NO_NODE, NO_SLOT, NOT_PARTITIONED, Grower
 from oddsmith.engine.trees.histogram import accumulate, clear, combine
-from oddsmith.engine.trees.layout import LANE, PANEL, TILE, get_feature_codes
+from oddsmith.engine.trees.layout import LANE, PANEL, TILE, Layout, get_feature_codes
 from oddsmith.engine.trees.partition import get_node_rows, partition
 from oddsmith.engine.trees.records import SPLIT
 from oddsmith.engine.trees.split import search_panels, start_search
 
+N_SPARE_SLOTS = 2  # for two siblings that find no slot free
 # For fewer rows, merging the threads' histograms would cost more than dividing the rows saves.
 _LARGE_NODE_ROWS = 3000
-_FEW_TILES_PER_THREAD = 4
+_FEW_TILES = 4  # for each thread
+_SMALL_ROWS_PER_THREAD = 10_000  # of a node that may join a batch
 
-# A group's work: to search node `first`, whose histogram is in `slot` or must be built there. If there is a
+# A job is to search node `first`, whose histogram is in `slot` or must be built there. If there is a
 # `second`, it is the larger sibling. Its slot has their parent's histogram, from which the first's is taken.
 _JOB = np.dtype([("first", "i8"), ("second", "i8"), ("slot", "i8"), ("is_built", "i8")])
 
@@ -41,9 +43,9 @@ class Team(NamedTuple):
     """What the threads share. Where an array's first axis is the thread, each writes only its own part."""
 
     n_threads: int
-    n_groups: int  # at most
     barrier: Int64s
-    histograms: Int64s  # one for each of the grower's slots, and a spare one for each group
+    histograms: Int64s  # one for each of the grower's slots, and then the spare ones
+    roots: Int64s  # the histogram of each output's root, if `boosting.roots` has built them
     thread_histograms: Int64s  # (n_threads, size): of the thread's own rows, before they are merged
     node_ranges: Int64s  # (n_threads, n_nodes, 2), see `trees.partition`
     best_splits: Array  # (n_threads, n_nodes) SPLIT records: the best within the thread's panels
@@ -61,20 +63,14 @@ class ThreadState(NamedTuple):
     jobs: Array  # _JOB records
 
 
-def count_groups(shard: Shard, n_threads: int) -> int:
-    """Enough to give each thread a panel. Sparse features are unpacked in the order of their splits."""
-    n_panels = max(1, len(shard.layout.panel_starts) - 1)
-    return 1 if shard.by_row.is_sparse else math.ceil(n_threads / n_panels)
-
-
-def make_team(shard: Shard, grower: Grower, histograms: Int64s, n_threads: int, width: int) -> Team:
+def make_team(grower: Grower, histograms: Int64s, roots: Int64s, n_threads: int, width: int) -> Team:
     """The last `n_threads` of `histograms` become the threads' own."""
     n_nodes = len(grower.nodes) + 4  # padded, to keep threads' writes apart
     return Team(
         n_threads,
-        count_groups(shard, n_threads),
         make_barrier(),
         histograms[:-n_threads],
+        roots,
         histograms[-n_threads:],
         np.zeros((n_threads, n_nodes, 2), np.int64),
         np.zeros((n_threads, n_nodes), SPLIT),
@@ -84,8 +80,15 @@ def make_team(shard: Shard, grower: Grower, histograms: Int64s, n_threads: int, 
 
 def make_thread_state(rank: int, shard: Shard, grower: Grower, team: Team) -> ThreadState:
     outputs = np.zeros(len(shard.scores), np.int64)
-    batch = np.zeros(team.n_groups, np.int64)
-    return ThreadState(rank, shard, grower, outputs, batch, np.zeros(2 * team.n_groups, _JOB))
+    # Sparse features must be unpacked in the order of their splits.
+    batch = np.zeros(1 if shard.by_row.is_sparse else _count_groups(team.n_threads, shard.layout), np.int64)
+    return ThreadState(rank, shard, grower, outputs, batch, np.zeros(len(batch) + 1, _JOB))
+
+
+@helper
+def _count_groups(n_threads: int, layout: Layout) -> int:
+    """The most groups in which each panel has a thread."""
+    return max(1, n_threads // max(1, len(layout.panel_starts) - 1))
 
 
 @helper
@@ -98,16 +101,19 @@ def count_rows(node_ranges: Int64s, node: int) -> int:
 
 
 @helper
-def grow_tree(thread: ThreadState, team: Team, splits: Int32s, gains: Float32s) -> None:
+def grow_tree(thread: ThreadState, team: Team, output: int, splits: Int32s, gains: Float32s) -> None:
     """Grow a tree from the root that the grower has."""
     grower, jobs = thread.grower, thread.jobs
+    if len(team.roots):
+        slot = grower.nodes[0].slot = grow.take_slot(grower)
+        _merge(team.histograms[slot], team.roots[output : output + 1], thread.rank, team)
     index = n_jobs = 0
     is_split = False  # if not, the node is the root, or a child had too few rows, and so it is searched
     while True:
         if not is_split:
-            n_jobs = _add_job(jobs, n_jobs, index, NO_NODE, grower, team.n_groups)
-        for first_job in range(0, n_jobs, team.n_groups):
-            _do_jobs(jobs[first_job : min(n_jobs, first_job + team.n_groups)], thread, team)
+            n_jobs = _add_job(jobs, n_jobs, index, NO_NODE, grower)
+        if n_jobs:
+            _do_jobs(jobs[:n_jobs], thread, team)
         if is_split:
             for child in grow.order_by_size(grower, grower.nodes[index].left):
                 grow.push(grower, child)
@@ -130,11 +136,13 @@ def _partition_batch(next_node: int, thread: ThreadState, team: Team) -> int:
     batch[0] = next_node
     n_nodes = 1
     # The queue's first nodes are about the best, and will most likely be split before the leaves run out.
+    # They must not need the spare slots.
     for place in range(min(state.n_queued, n_later_splits // 2)):
-        if n_nodes == team.n_groups or nodes[next_node].n_rows > _LARGE_NODE_ROWS * team.n_threads:
+        if n_nodes == len(batch) or n_nodes + N_SPARE_SLOTS > state.n_free:
             break
         node = nodes[grower.queue[place]]
-        if node.n_left == NOT_PARTITIONED and node.n_rows <= _LARGE_NODE_ROWS * team.n_threads:
+        is_small = node.n_rows <= _SMALL_ROWS_PER_THREAD * team.n_threads
+        if is_small and node.n_left == NOT_PARTITIONED and node.slot != NO_SLOT:
             batch[n_nodes] = grower.queue[place]
             n_nodes += 1
 
@@ -156,71 +164,67 @@ def _partition_batch(next_node: int, thread: ThreadState, team: Team) -> int:
             can_split = grow.can_split(nodes[smaller], params) or grow.can_split(nodes[larger], params)
             if can_split and n_later_splits > 0:
                 if node.slot == NO_SLOT:  # with nothing to subtract from, both histograms are built
-                    n_jobs = _add_job(jobs, n_jobs, larger, NO_NODE, grower, team.n_groups)
+                    n_jobs = _add_job(jobs, n_jobs, larger, NO_NODE, grower)
                     larger = NO_NODE
-                n_jobs = _add_job(jobs, n_jobs, smaller, larger, grower, team.n_groups)
+                n_jobs = _add_job(jobs, n_jobs, smaller, larger, grower)
     return n_jobs
 
 
 @helper
-def _add_job(jobs: Array, n_jobs: int, first: int, second: int, grower: Grower, n_groups: int) -> int:
+def _add_job(jobs: Array, n_jobs: int, first: int, second: int, grower: Grower) -> int:
     job, node = jobs[n_jobs], grower.nodes[first]
     job.first = first
     job.second = second
     job.is_built = node.slot != NO_SLOT
     if not job.is_built:
         node.slot = grow.take_slot(grower)
-    job.slot = len(grower.free_slots) + n_jobs % n_groups if node.slot == NO_SLOT else node.slot
+    job.slot = len(grower.free_slots) + n_jobs % N_SPARE_SLOTS if node.slot == NO_SLOT else node.slot
     return n_jobs + 1
 
 
 @helper
 def _do_jobs(jobs: Array, thread: ThreadState, team: Team) -> None:
-    """Do some jobs side by side, with a group of threads for each, and give their nodes the best splits."""
+    """Give the jobs' nodes their best splits. The jobs are dealt to the groups in turn."""
     rank, shard, grower, _, _, _ = thread
-    n_threads, n_jobs = team.n_threads, len(jobs)
-    own = ((rank + 1) * n_jobs - 1) // n_threads
-    group = range(own * n_threads // n_jobs, (own + 1) * n_threads // n_jobs)
-    n_rows = 0
-    for k in range(n_jobs):
-        n_rows = max(n_rows, 0 if jobs[k].is_built else grower.nodes[jobs[k].first].n_rows)
-    is_narrow = len(shard.by_row.tiles) * n_jobs < _FEW_TILES_PER_THREAD * n_threads
-    if n_threads > n_jobs and n_rows > _LARGE_NODE_ROWS and is_narrow and not shard.by_row.is_sparse:
-        _build_by_rows(jobs[own], group, thread, team)
-    _search(jobs[own], _get_share(len(shard.layout.panel_starts) - 1, rank, group), thread, team)
+    n_threads, n_panels = team.n_threads, len(shard.layout.panel_starts) - 1
+    n_groups = min(len(jobs), _count_groups(n_threads, shard.layout))
+    if n_threads > 1 and not shard.by_row.is_sparse and len(shard.by_row.tiles) < _FEW_TILES * n_threads:
+        for k in range(len(jobs)):
+            # These jobs run one after another, so they must be larger where the others run side by side.
+            if not jobs[k].is_built and grower.nodes[jobs[k].first].n_rows > _LARGE_NODE_ROWS * n_groups:
+                _build_by_rows(jobs[k], thread, team)
+    group = rank % n_groups
+    place, size = rank // n_groups, len(range(group, n_threads, n_groups))
+    for k in range(group, len(jobs), n_groups):
+        _search(jobs[k], range(place * n_panels // size, (place + 1) * n_panels // size), thread, team)
     barrier_wait(team.barrier, n_threads)
-    for k in range(n_jobs):
+    for k in range(len(jobs)):
         for index in jobs[k].first, jobs[k].second:
             if index != NO_NODE:
-                for other in range(k * n_threads // n_jobs, (k + 1) * n_threads // n_jobs):
+                for other in range(k % n_groups, n_threads, n_groups):
                     grow.update_best(grower.nodes[index], team.best_splits[other, index])
 
 
 @helper
-def _get_share(count: int, rank: int, group: range) -> range:
-    """A thread's part of so many things that its group divides."""
-    place, size = rank - group.start, group.stop - group.start
-    return range(place * count // size, (place + 1) * count // size)
+def _build_by_rows(job: Any, thread: ThreadState, team: Team) -> None:
+    """Each thread sums its own rows for all panels, and then their sums are merged."""
+    rank = thread.rank
+    all_panels = range(len(thread.shard.layout.panel_starts) - 1)
+    _build(team.thread_histograms[rank], job.first, range(rank, rank + 1), all_panels, thread, team)
+    barrier_wait(team.barrier, team.n_threads)
+    _merge(team.histograms[job.slot], team.thread_histograms, rank, team)
+    job.is_built = True
 
 
 @helper
-def _build_by_rows(job: Any, group: range, thread: ThreadState, team: Team) -> None:
-    """Each thread of the group sums some shards' rows for all panels, and then merges some of the bins."""
-    rank, layout = thread.rank, thread.shard.layout
-    if not job.is_built:
-        shards = _get_share(team.n_threads, rank, group)
-        _build(
-            team.thread_histograms[rank], job.first, shards, range(len(layout.panel_starts) - 1), thread, team
-        )
+def _merge(histogram: Int64s, parts: Int64s, rank: int, team: Team) -> None:
+    """Make a histogram the sum of some others. Each thread adds up an equal share of the bins."""
+    start = len(histogram) // PANEL * rank // team.n_threads * PANEL
+    stop = len(histogram) // PANEL * (rank + 1) // team.n_threads * PANEL
+    clear(histogram, start, stop)
+    for k in range(len(parts)):
+        combine(histogram, parts[k], 1, start, stop)
     barrier_wait(team.barrier, team.n_threads)
-    if not job.is_built:
-        histogram = team.histograms[job.slot]
-        bins = _get_share(len(histogram) // PANEL, rank, group)
-        clear(histogram, PANEL * bins.start, PANEL * bins.stop)
-        for other in group:
-            combine(histogram, team.thread_histograms[other], 1, PANEL * bins.start, PANEL * bins.stop)
-    barrier_wait(team.barrier, team.n_threads)
-    job.is_built = True
 
 
 @helper

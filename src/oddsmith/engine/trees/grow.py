@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddsmith.core.arrays import Array, Float32s, Int32s
+from oddsmith.core.arrays import Array, Float32s, Int32s, Int64s
 from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.intrinsics import poke
 from oddsmith.engine.jit.random import Key, hash_key
@@ -40,15 +40,15 @@ class Grower(NamedTuple):
     params: TreeParams
     state: Any  # a _STATE record
     nodes: Array  # NODE records. The root is node 0
-    leaf_nodes: Int32s  # the node of each leaf
-    queue: Int32s  # a binary heap of the nodes that have a split
+    leaf_nodes: Int64s  # the node of each leaf
+    queue: Int64s  # a binary heap of the nodes that have a split
     free_slots: Int32s  # a stack of the places where a histogram can be kept
     lane_weights: Float32s  # (2, n_lanes): scratch for the searches of two siblings
 
 
 def make_grower(params: TreeParams, layout: Layout, n_slots: int) -> Grower:
     nodes = np.zeros(4 * params.max_leaves, NODE)  # even a leaf may have reserved two children
-    leaf_nodes, queue = np.zeros((2, params.max_leaves), np.int32)
+    leaf_nodes, queue = np.zeros((2, params.max_leaves), np.int64)
     free_slots = np.zeros(n_slots, np.int32)
     lane_weights = np.zeros((2, layout.lanes.shape[1]), np.float32)
     return Grower(params, np.zeros(1, _STATE)[0], nodes, leaf_nodes, queue, free_slots, lane_weights)
@@ -112,7 +112,8 @@ def update_best(node: Node, split: Split) -> None:
     The first of equal splits wins, so they must come in the order of their lanes.
     """
     hessian = max(1.0, float(get_hessian(node.grad_hess)))
-    rounding_noise = 4 * node.n_rows * (1 + (get_gradient(node.grad_hess) / hessian) ** 2) / hessian
+    ratio = get_gradient(node.grad_hess) / hessian
+    rounding_noise = 4 * node.n_rows * (1 + ratio * ratio) / hessian
     if split.gain > max(node.split.gain, rounding_noise):
         node.split = split
 

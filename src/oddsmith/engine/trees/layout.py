@@ -17,12 +17,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.core.arrays import Bools, Int32s, Int64s, Integers, UInt8s
+from oddsmith.core.arrays import Bools, Int32s, Int64s, Integers, UInt8s, UInt64s
 from oddsmith.engine.bins.codes import BLOCK_ROWS, Codes, SparseCodes
 from oddsmith.engine.jit.decorators import helper, inline, kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.memory import aligned, round_up
-from oddsmith.engine.jit.simd import full, store
+from oddsmith.engine.jit.simd import cast, full, lane, load, store
 from oddsmith.engine.jit.threads import ThreadPool
 
 PANEL = 16
@@ -116,20 +116,23 @@ def arrange_by_row(codes: Codes, layout: Layout, pool: ThreadPool) -> RowCodes:
         return RowCodes(True, np.zeros((0, 0, 0), np.uint8), entries.indptr.astype(np.int64), entry_offsets)
     n_rows = codes.shape[1]
     tiles = aligned((math.ceil(len(order) / TILE), n_rows, min(TILE, round_up(len(order), 8))), np.uint8)
-    pool.map(partial(_transpose, codes, order, tiles), range(0, n_rows, _ROWS_PER_TASK))
+    pool.map(partial(_transpose, codes, order, tiles.view(np.uint64)), range(0, n_rows, _ROWS_PER_TASK))
     return RowCodes(False, tiles, np.zeros(0, np.int64), np.zeros(0, np.int32))
 
 
 @kernel
-def _transpose(codes: UInt8s, order: Int32s, tiles: UInt8s, start: int) -> None:
-    """Copy one task's rows from `codes` into `tiles`, a block at a time so that they stay in the cache."""
+def _transpose(codes: UInt8s, order: Int32s, tiles: UInt64s, start: int) -> None:
+    """Copy one task's rows from `codes` into `tiles`, a block at a time, and eight codes to a word."""
     n_rows, width = tiles.shape[1:]
     for block in range(start, min(start + _ROWS_PER_TASK, n_rows), BLOCK_ROWS):
-        for lane in range(len(order)):
-            source = order[lane] * n_rows
-            target = lane // TILE * n_rows * width + lane % TILE
-            for row in range(block, block + BLOCK_ROWS):
-                poke(tiles, target + row * width, peek(codes, source + row))
+        for first in range(0, len(order), 8):
+            target = first // TILE * n_rows * width + first % TILE // 8
+            for row in range(block, block + BLOCK_ROWS, 16):
+                words = full(np.uint64(0), 16)
+                for k in range(min(8, len(order) - first)):
+                    words |= cast(load(codes, peek(order, first + k) * n_rows + row, 16), np.uint64) << 8 * k
+                for k in range(16):
+                    poke(tiles, target + (row + k) * width, lane(words, k))
 
 
 def arrange_by_feature(codes: Codes, max_splits: int) -> FeatureCodes:

@@ -13,9 +13,11 @@ from oddsmith.engine.jit.compress import compress
 from oddsmith.engine.jit.decorators import helper, inline
 from oddsmith.engine.jit.intrinsics import count_ones, peek, poke, prefetch
 from oddsmith.engine.jit.processor import N_LANES
-from oddsmith.engine.jit.simd import Vector, bits, load, store, take
+from oddsmith.engine.jit.simd import bits, load, store, take
 from oddsmith.engine.trees.records import Split
+from oddsmith.engine.trees.route import is_outside
 
+_ALL_LANES = (1 << N_LANES) - 1
 _PREFETCH_ROWS = 192
 _NEAR_ROWS = 16  # rows this close share cache lines, and the processor fetches those ahead by itself
 
@@ -33,7 +35,7 @@ def partition(
     source = row_indices[depth % 2]
     target = row_indices[1 - depth % 2]
     start, stop = node_ranges[node, 0], node_ranges[node, 1]
-    low, span = split.low, split.span
+    low, span = np.uint8(split.low), np.uint8(split.span)
     left, right = start, stop - 1  # the next free places: the children fill the range from its two ends
     done = start
     is_spread = stop > start and abs(np.int64(source[stop - 1]) - source[start]) > _NEAR_ROWS * (stop - start)
@@ -43,7 +45,7 @@ def partition(
         if is_spread:
             for k in range(1, N_LANES):
                 prefetch(codes, peek(source, later + k))
-        left_bits = bits(_goes_left(take(codes, source, done, N_LANES), low, span))
+        left_bits = _ALL_LANES ^ bits(is_outside(take(codes, source, done, N_LANES), low, span))
         rows = compress(load(source, done, N_LANES), left_bits)
         store(target, left, rows)
         store(target, right - N_LANES + 1, rows)
@@ -55,14 +57,8 @@ def partition(
         row = peek(source, position)
         poke(target, left, row)
         poke(target, right, row)
-        goes_left = int(_goes_left(peek(codes, row), low, span))
+        goes_left = 1 - is_outside(peek(codes, row), low, span)
         left += goes_left
         right += goes_left - 1
     node_ranges[child, 0], node_ranges[child, 1] = start, left
     node_ranges[child + 1, 0], node_ranges[child + 1, 1] = left, stop
-
-
-@helper
-def _goes_left(code: int | Vector, low: int, span: int) -> bool | Vector:
-    """A code below `low` wraps around to a large byte, so one comparison tests both bounds."""
-    return (code - low) & 255 <= span

@@ -118,6 +118,7 @@ def _scan_bins(
     """For some lanes of a panel: the greatest raw gain, and the last bin on the left side of that split."""
     n_lanes = lanes.shape[1]
     direction = cast(load(lanes, LANE.direction * n_lanes + first_lane, N_LANES), np.float32)
+    is_constrained = bits(direction * direction > 0) != 0
     ordered = load(lanes, LANE.ordered * n_lanes + first_lane, N_LANES)
     carry_mask = simd.interleave(ordered, ordered)  # a category's left side is its own bin alone
     gradient, hessian = get_gradient(context.node.grad_hess), get_hessian(context.node.grad_hess)
@@ -150,10 +151,17 @@ def _scan_bins(
         a = cast(left_hessian, np.float32) + context.l2
         b = cast(right_hessian, np.float32) + context.l2
         contrast = cast(left_gradient, np.float32) * b - cast(gradient - left_gradient, np.float32) * a
-        noise = noise + (noise << 5) + _SCRAMBLE  # one step of a linear congruential generator
-        raw_gains = contrast / (a * b) * contrast * (mean_factor + noise_scale * cast(noise, np.float32))
-        is_large = (left_hessian >= min_hessian) & (right_hessian >= min_hessian)
-        is_better = is_large & (contrast * direction >= 0) & (raw_gains > best_gains)
+        raw_gains = contrast / (a * b) * contrast
+        if context.threshold_noise != 0:
+            noise = noise + (noise << 5) + _SCRAMBLE  # one step of a linear congruential generator
+            raw_gains *= mean_factor + noise_scale * cast(noise, np.float32)
+        else:
+            raw_gains *= weights
+        if is_constrained:
+            raw_gains = where(contrast * direction >= 0, raw_gains, 0)
+        smaller_hessian = where(left_hessian < right_hessian, left_hessian, right_hessian)
+        raw_gains = where(smaller_hessian >= min_hessian, raw_gains, 0)
+        is_better = raw_gains > best_gains
         best_gains = where(is_better, raw_gains, best_gains)
         best_bins = where(is_better, bins, best_bins)
         bins += 1
