@@ -75,7 +75,7 @@ def make_activations(shape: Shape, batch_size: int, dtype: type) -> Activations:
 
 
 def widen(networks: Array) -> Floats:
-    """Weights as `sum_scores` takes them. It works in float64, so that an export can agree to many digits."""
+    """Weights as `sum_scores` takes them."""
     wide = aligned(networks.shape, np.float64)
     wide[:] = networks
     return wide

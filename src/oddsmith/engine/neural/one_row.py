@@ -1,7 +1,4 @@
-"""The networks' score for a lone row, which `layers.propagate` would pad to a batch.
-
-Every sum runs in the same order as there, so the score has the same bits.
-"""
+"""The networks' score for a lone row, which `fixed_point` would pad to a strip of rows."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +10,8 @@ from oddsmith.engine.jit.decorators import kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.simd import cast, full, load, store
-from oddsmith.engine.neural.layers import Shape, compute_gate
+from oddsmith.engine.neural.fixed_point import activate
+from oddsmith.engine.neural.layers import Shape
 from oddsmith.engine.neural.matrices import COLUMN_MULTIPLE
 
 
@@ -65,7 +63,7 @@ def _score(
                 for row in range(start, stop):
                     weights = load(networks, (first_row + row) * width + unit, COLUMN_MULTIPLE)
                     sums += cast(weights, signals.dtype) * peek(signals, row)
-                store(signals, stop + unit, sums * compute_gate(sums))
+                store(signals, stop + unit, activate(sums))
             start = stop
             stop += width
         for output in range(len(base_score)):

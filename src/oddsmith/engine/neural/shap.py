@@ -11,7 +11,8 @@ from oddsmith.engine.jit.decorators import kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.memory import aligned, round_up
 from oddsmith.engine.jit.simd import full, lane, load, store
-from oddsmith.engine.neural.layers import Shape, compute_gate
+from oddsmith.engine.neural.fixed_point import activate
+from oddsmith.engine.neural.layers import Shape
 from oddsmith.engine.neural.matrices import AS_IT_IS, LANES, ROW_MULTIPLE, multiply
 
 
@@ -76,19 +77,19 @@ def _add_values(
             for order in range(len(players)):
                 for unit in range(0, width, LANES):
                     total = load(weights, n_inputs * width + unit, LANES)  # the biases
-                    store(units, unit, total * compute_gate(total))
+                    store(units, unit, activate(total))
                     place = order * n_inputs
                     for turn in range(n_players):
                         for _ in range(peek(n_inputs_by_turn, order * n_players + turn)):
                             term = peek(ordered_inputs, place)
                             total += load(weights, term * width + unit, LANES) * peek(inputs, term)
                             place += 1
-                        store(units, (turn + 1) * width + unit, total * compute_gate(total))
+                        store(units, (turn + 1) * width + unit, activate(total))
                 for start in range(first_hidden_row, first_output_row, width):
                     multiply(sums, units, weights[start : start + width], AS_IT_IS)
                     for place in range(0, sums.size, LANES):
                         total = load(sums, place, LANES)
-                        store(units, place, total * compute_gate(total))
+                        store(units, place, activate(total))
                 for turn in range(n_players):
                     first = peek(players, order * n_players + turn) * width
                     for unit in range(0, width, LANES):

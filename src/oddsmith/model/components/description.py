@@ -114,7 +114,8 @@ class LinearDescription:
 class NetworksDescription:
     """`factor` times the sum of some networks, whose inputs are the terms. Only the first layer has biases.
 
-    A hidden unit that receives x passes on x · clip(`gate_slope` · x + 1/2, 0, 1).
+    A hidden unit that receives x passes on x · clip(`gate_slope` · x + 1/2, 0, 1). Here x is at most
+    `max_unit`. Both x and the result are rounded to multiples of `unit_step`, with halves going up.
     """
 
     base_score: Floats
@@ -125,6 +126,8 @@ class NetworksDescription:
     hidden_weights: Array  # (networks, later hidden layers, units below, units)
     output_weights: Array  # (networks, units, n_outputs)
     gate_slope: float
+    unit_step: float
+    max_unit: float
     factor: float
 
 

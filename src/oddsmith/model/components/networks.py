@@ -11,7 +11,14 @@ from oddsmith.core.storage import require, stored
 from oddsmith.data.schema import Schema
 from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.random import hash_keys
-from oddsmith.engine.neural.layers import GATE_SLOPE, Shape, sum_scores, widen
+from oddsmith.engine.neural.fixed_point import (
+    MAX_UNIT,
+    UNIT_STEP,
+    WEIGHT_STEP,
+    IntegerNetworks,
+    round_to_steps,
+)
+from oddsmith.engine.neural.layers import GATE_SLOPE, Shape, widen
 from oddsmith.engine.neural.matrices import COLUMN_MULTIPLE
 from oddsmith.engine.neural.one_row import bind_networks
 from oddsmith.engine.neural.shap import Orders, estimate_values
@@ -20,7 +27,7 @@ from oddsmith.model.components.description import NetworksDescription
 from oddsmith.model.components.row_plan import RowPlan
 from oddsmith.model.components.terms import TermsComponent
 
-_STEPS_PER_WEIGHT = 2
+_STEPS_PER_WEIGHT = 1
 _MAX_ORDERS = 32  # of the columns, for SHAP values. Each is also taken in reverse
 _MAX_COLUMNS_IN_ALL_ORDERS = 256
 
@@ -39,6 +46,8 @@ class Networks(TermsComponent):
         super().__post_init__()
         require(self.weights.dtype == np.float16 and self.weights.ndim == 3, "float16 networks")
         require(self.weights.size and np.isfinite(self.weights).all(), "finite weights")
+        for values, step in (self.weights, WEIGHT_STEP), (self.tables, UNIT_STEP):
+            require(np.array_equal(round_to_steps(values, step), values), "networks in fixed point")
         require(type(self.depth) is int and self.depth >= 1, "at least one hidden layer")
         require(self._shape.width % COLUMN_MULTIPLE == 0, f"units in multiples of {COLUMN_MULTIPLE}")
         require(self.weights.shape[1] == self._shape.n_rows, "weights for each layer")
@@ -52,7 +61,7 @@ class Networks(TermsComponent):
         return f"{len(self.weights)} neural network{'s' * (len(self.weights) > 1)}"
 
     def score_codes(self, codes: UInt8s, n_rows: int, has_unseen: bool) -> Floats:
-        scores = sum_scores(self._shape, self._wide_weights, self.features, self.tables, codes, n_rows)
+        scores = self._as_integers.score(self.features, codes, n_rows)[: len(self.base_score)]
         return self.base_score[:, None] + self.factor * scores
 
     def plan_row(self, row: RowPlan) -> Floats:
@@ -88,12 +97,18 @@ class Networks(TermsComponent):
             hidden_weights=hidden.reshape(len(hidden), self.depth - 1, shape.width, shape.width),
             output_weights=self.weights[:, shape.first_output_row :][:, : shape.n_outputs].transpose(0, 2, 1),
             gate_slope=GATE_SLOPE,
+            unit_step=UNIT_STEP,
+            max_unit=MAX_UNIT,
             factor=self.factor,
         )
 
     @cached_property
     def _shape(self) -> Shape:
         return Shape(len(self.features), self.weights.shape[2], self.depth, len(self.base_score))
+
+    @cached_property
+    def _as_integers(self) -> IntegerNetworks:
+        return IntegerNetworks.from_floats(self._shape, self.weights, self.tables)
 
     @cached_property
     def _wide_weights(self) -> Floats:

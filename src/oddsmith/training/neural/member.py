@@ -12,6 +12,7 @@ from oddsmith.engine.bins.codes import UNSEEN
 from oddsmith.engine.boosting.losses import Loss
 from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.neural.descent import NeuralParams
+from oddsmith.engine.neural.fixed_point import UNIT_STEP, WEIGHT_STEP, round_to_steps
 from oddsmith.engine.neural.layers import Shape
 from oddsmith.engine.trees.layout import EVERY_SET
 from oddsmith.model.components.networks import Networks
@@ -49,10 +50,10 @@ class FoldNetwork(StandaloneModel):
             binned.make_binning(),
             base_score=np.zeros(first.shape.n_outputs),
             features=first.inputs.features,
-            tables=first.inputs.tables,
+            tables=round_to_steps(first.inputs.tables, UNIT_STEP),
             gains=weight * first.gain * changes / (changes.sum() or 1),
             depth=first.shape.depth,
-            weights=np.array([model.weights for model in models], np.float16),
+            weights=round_to_steps(np.array([model.weights for model in models], np.float16), WEIGHT_STEP),
             factor=weight / len(models),
         )
 

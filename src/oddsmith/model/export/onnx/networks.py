@@ -17,11 +17,15 @@ def add_network_scores(graph: Graph, networks: NetworksDescription, features: Va
         graph.Cast(np.ascontiguousarray(each), to=DOUBLE) for each in (*stored, networks.output_weights)
     )
 
+    def round_units(values: Value) -> Value:
+        return graph.Floor(values * (1 / networks.unit_step) + 0.5) * networks.unit_step
+
     def score_batch(batch: Value) -> Value:
         sums = graph.MatMul(read_terms(batch), first) + biases  # (n_networks, n_rows, width)
         for weights in later:
+            sums = round_units(graph.Min(sums, networks.max_unit))
             gates = graph.Min(graph.Max(sums * networks.gate_slope + 0.5, 0.0), 1.0)
-            sums = graph.MatMul(sums * gates, weights)
+            sums = graph.MatMul(round_units(sums * gates), weights)
         return graph.ReduceSum(sums, [0], keepdims=0) * networks.factor
 
     return graph.map_batches(score_batch, features, n_inputs + n_networks * (width + n_outputs), n_outputs)
