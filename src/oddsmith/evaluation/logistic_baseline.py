@@ -41,7 +41,7 @@ def predict_logistic_baseline(schema: Schema, table: Table, metadata: RowMetadat
             fit = recipe.fit_rows(sample, constraints, np.ones(sample.n_classes), pool, FitMonitor())
     except InputError:  # the rows are too few to choose a penalty on, or no column is left
         return np.tile(dataset.prevalence, (len(fold.test), 1))
-    (additive,) = fit.make_components()
+    (additive,) = fit.components
     assert isinstance(additive, AdditiveTerms)
     if tested.sparse:
         tested = replace(tested, matrix=tested.matrix.tocsc())

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -32,6 +33,11 @@ _UNSEEN_BIAS_FACTOR = 13.0
 HalfModels = tuple[tuple[Component, ...], ...]
 
 
+class _Fit(Protocol):
+    @property
+    def components(self) -> tuple[Component, ...]: ...
+
+
 def check_can_halve(dataset: Dataset) -> None:
     if not dataset.is_local:
         raise InputError("intervals needs a table in memory; leave it out, or load the rows")
@@ -40,17 +46,14 @@ def check_can_halve(dataset: Dataset) -> None:
 
 
 def fit_halves(
-    dataset: Dataset,
-    fit: Callable[[Dataset, FitMonitor], tuple[Component, ...]],
-    monitor: FitMonitor,
-    seed: int,
+    dataset: Dataset, fit_recipe: Callable[[Dataset, FitMonitor], _Fit], monitor: FitMonitor, seed: int
 ) -> HalfModels:
     rng = np.random.default_rng(seed)
     halves = (half for _ in range(_N_HALVES // 2) for half in dataset.halve(int(rng.integers(2**32))))
     monitors = (monitor.narrow(k / _N_HALVES, (k + 1) / _N_HALVES) for k in range(_N_HALVES))
     try:
         with suppress_warnings():
-            return tuple(map(fit, halves, monitors))
+            return tuple(fit.components for fit in map(fit_recipe, halves, monitors))
     except InputError as error:  # the whole was fitted first, so only the size of a half can be at fault
         raise InputError(
             "intervals fits the model on halves of the rows, and a half has too few rows or groups of a "

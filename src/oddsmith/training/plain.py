@@ -1,7 +1,6 @@
 """The recipe of `GradientBoostingClassifier`: one ensemble, boosted exactly as told."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -55,7 +54,6 @@ class PlainRecipe(BinnedRecipe):
             for name, values in curve.items():
                 curve[name] = np.append(earlier.history.learning_curve.get(name, unknown), values)
         trees = booster.get_trees(n_rounds)
+        del booster, fold  # free their memory before the last step
         is_one_vs_rest = binned.dataset.n_outputs > 1 and self.params.loss.is_one_vs_rest
-        return RecipeFit(
-            partial(binned.make_components, trees, base_score), curve, is_one_vs_rest=is_one_vs_rest
-        )
+        return RecipeFit(binned.make_components(trees, base_score), curve, is_one_vs_rest=is_one_vs_rest)

@@ -68,11 +68,11 @@ class StackedRecipe(BinnedRecipe):
         out_of_fold = OutOfFold(sample, positions, scores[:, 0] if dataset.n_outputs == 1 else scores)
 
         models = [fit.models[predicting] for fit in fits.values()]
-        make_components = partial(_make_components, binned, models, weights, base_score + intercept)
+        components = _make_components(binned, models, weights, base_score + intercept)
         grows_trees = [member.grows_trees for member in fitted]
         tree_share = min(1.0, weights[grows_trees].sum() / weights.sum()) if weights.any() else 1.0
         curve = _make_learning_curve(fits, weights)
-        return RecipeFit(make_components, curve, out_of_fold, tree_share=float(tree_share))
+        return RecipeFit(components, curve, out_of_fold, tree_share=float(tree_share))
 
     def _fit_members(
         self,

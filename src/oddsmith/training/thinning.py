@@ -201,4 +201,4 @@ def _fit_pilot(sample: Dataset, pool: ThreadPool) -> tuple[Component, ...]:
     recipe = PlainRecipe(params=params, stopping=StoppingRule(_PILOT_ROUNDS))
     no_constraints = Constraints.from_options(sample.schema, sample.n_classes)
     binned = sample.bin(recipe.encoding, no_constraints, np.ones(sample.n_classes), pool)
-    return recipe.fit(binned, FitMonitor()).make_components()
+    return recipe.fit(binned, FitMonitor()).components

@@ -1,7 +1,6 @@
 """From a dataset to a finished `Model`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -36,11 +35,9 @@ from oddsmith.training.ranges import learn_limits, widen_ranges
 from oddsmith.training.sketching import sketch_training_rows
 from oddsmith.training.weights import ClassWeight, compute_class_weights
 
-Components = tuple[Component, ...]
-
 
 class RecipeFit(NamedTuple):
-    make_components: Callable[[], Components]  # left to the caller, who may calibrate meanwhile
+    components: tuple[Component, ...]
     learning_curve: dict[str, Array]
     out_of_fold: OutOfFold | None = None  # if given, the model is calibrated on these scores
     is_one_vs_rest: bool = False  # whether each of several classes has its own log odds
@@ -160,22 +157,15 @@ def train(dataset: Dataset, config: FitConfig, monitor: FitMonitor | None = None
             partial(fit_recipe, fitted_rows, monitor.narrow(0, main_part)),
             partial(sketch_training_rows, dataset, earlier.training_sketches if earlier else ()),
         )
-        out_of_fold = fit.out_of_fold
-        tree_share = fit.tree_share
-        if out_of_fold is None:
-            calibration, components = None, fit.make_components()
-        else:
-            calibrate = partial(_calibrate, out_of_fold, config, is_monotone, dataset.copy_factor)
-            calibration, components = pool.run(calibrate, fit.make_components)
-        model = _make_model(replace(dataset, notes=fitted_rows.notes), config, fit, components, class_weights)
-        del fit  # it holds the binned rows
-
+        model = _make_model(replace(dataset, notes=fitted_rows.notes), config, fit, class_weights)
         sample = dataset.sample()
         model = _add_limits(replace(model, training_sketches=sketches), sample.table, constraints, earlier)
+        out_of_fold = fit.out_of_fold
         if out_of_fold is None:
             return profile_in_sample(model, sample)
 
         # Calibrated probabilities are for the population of the validation rows, whatever the class weights.
+        calibration = _calibrate(out_of_fold, config, is_monotone, dataset.copy_factor)
         model = replace(model, calibration=calibration, prevalence=dataset.validation_prevalence)
         if true_prevalence is not None:
             update = prevalence_update(model.prevalence, true_prevalence)
@@ -183,23 +173,17 @@ def train(dataset: Dataset, config: FitConfig, monitor: FitMonitor | None = None
         model = profile_out_of_fold(model, sample, out_of_fold, pool, is_thinned=fitted_rows is not dataset)
         if not config.intervals:
             return fold_prevalence(model)
-
-        def fit_half(half: Dataset, own_monitor: FitMonitor) -> Components:
-            return fit_recipe(half, own_monitor).make_components()
-
-        half_models = fit_halves(fitted_rows, fit_half, monitor.narrow(main_part, 1), config.seed)
-    return add_intervals(model, dataset, out_of_fold, half_models, tree_share)
+        half_models = fit_halves(fitted_rows, fit_recipe, monitor.narrow(main_part, 1), config.seed)
+    return add_intervals(model, dataset, out_of_fold, half_models, fit.tree_share)
 
 
-def _make_model(
-    dataset: Dataset, config: FitConfig, fit: RecipeFit, components: Components, class_weights: Floats
-) -> Model:
+def _make_model(dataset: Dataset, config: FitConfig, fit: RecipeFit, class_weights: Floats) -> Model:
     recipe = config.recipe
     n_rounds = len(fit.learning_curve["round"])
     history = History(recipe.estimator, config.recorded_options, n_rounds, fit.learning_curve, dataset.notes)
     return Model(
         dataset.schema,
-        components,
+        fit.components,
         dataset.classes,
         prevalence=dataset.prevalence * class_weights,
         history=history,

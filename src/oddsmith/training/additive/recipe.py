@@ -103,7 +103,7 @@ class AdditiveRecipe(Recipe):
         shift, terms = make_terms(booster.state, people, len(booster.folds), total_loss, calibration.slope)
         monitor.report(Progress("tables", 1.0, len(curve), *curve[-1]))
         component = AdditiveTerms(calibration.base_score + shift, terms)
-        return RecipeFit(lambda: (component,), _make_learning_curve(curve), calibration.out_of_fold)
+        return RecipeFit((component,), _make_learning_curve(curve), calibration.out_of_fold)
 
     def _design_columns(
         self,

@@ -139,8 +139,7 @@ class _CauseFitter:
         assert held_out is not None
         periods = held_out.sample.table.column(period_position)[held_out.rows].astype(np.intp)
         intercepts, slopes = calibrate_periods(held_out.scores, periods, held_out.metadata, n_periods)
-        components = cast(Any, fit.make_components())
-        return _CauseFit(components, intercepts, slopes, (), len(fit.learning_curve["round"]))
+        return _CauseFit(cast(Any, fit.components), intercepts, slopes, (), len(fit.learning_curve["round"]))
 
 
 def _choose_hazard_recipe(dataset: Dataset, effort: Effort, seed: int) -> StackedRecipe:

@@ -50,7 +50,7 @@ def fit_with_encoding(X, y, encoding, *params):
     derived = derive_features(dataset, encoding, constraints, ThreadPool(1))
     binned = dataset.bin(encoding, constraints, np.ones(dataset.n_classes), ThreadPool(1), None, derived)
     recipes = [PlainRecipe(params=each, stopping=StoppingRule(15)) for each in params]
-    parts = [recipe.fit(binned, FitMonitor()).make_components()[0] for recipe in recipes]
+    parts = [recipe.fit(binned, FitMonitor()).components[0] for recipe in recipes]
     (ensemble,) = binned.make_components(
         Trees.concatenate([part.trees for part in parts]), parts[0].base_score
     )
