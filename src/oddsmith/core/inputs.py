@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from itertools import combinations, count
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,17 +72,19 @@ def is_instance(value: object, library: str, class_name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(library), class_name, ()))
 
 
+def get_index(rows: Any) -> Any:
+    """The index of a pandas series or dataframe, and None for anything else."""
+    is_pandas = is_instance(rows, "pandas", "Series") or is_instance(rows, "pandas", "DataFrame")
+    return rows.index if is_pandas else None
+
+
 def check_same_index(**arguments: object) -> None:
     """Refuse pandas objects whose indexes hold the same labels in different orders.
 
     Rows are paired by position, while pandas pairs them by label, so either could be meant. Call it with the
     user's own objects, under their names. Anything else, such as None or an array, is passed over.
     """
-    indexes: dict[str, Any] = {
-        name: cast(Any, each).index
-        for name, each in arguments.items()
-        if is_instance(each, "pandas", "Series") or is_instance(each, "pandas", "DataFrame")
-    }
+    indexes = {name: index for name, each in arguments.items() if (index := get_index(each)) is not None}
     for (name, index), (other_name, other) in combinations(indexes.items(), 2):
         if len(index) != len(other) or index.nlevels != other.nlevels or index.equals(other):
             continue

@@ -59,6 +59,9 @@ class ResultTable:
         The columns, by name. They must be equally long.
     note : str, default=""
         A sentence to print under the table.
+    index : pandas.Index, optional
+        The labels of the rows, for `to_pandas`. A table with a line for each row of a pandas input has
+        that input's index.
 
     Examples
     --------
@@ -74,9 +77,10 @@ class ResultTable:
 
     max_rows_shown = 40
 
-    def __init__(self, columns: Mapping[str, ArrayLike], note: str = "") -> None:
+    def __init__(self, columns: Mapping[str, ArrayLike], note: str = "", index: Any = None) -> None:
         self.columns: dict[str, Array] = {name: np.asarray(values) for name, values in columns.items()}
         self.note = note
+        self.index = index
 
     def __getitem__(self, name: str) -> Array:
         if name not in self.columns:
@@ -96,7 +100,7 @@ class ResultTable:
         Returns
         -------
         pandas.DataFrame
-            The same columns, without the note.
+            The same columns and any `index`, without the note.
 
         Examples
         --------
@@ -106,7 +110,7 @@ class ResultTable:
         """
         import pandas
 
-        return pandas.DataFrame(self.columns)
+        return pandas.DataFrame(self.columns, index=self.index)
 
     def to_polars(self) -> Any:
         """Convert the table to polars.

@@ -16,6 +16,7 @@ from oddsmith.core.inputs import (
     check_number,
     check_same_index,
     factorize,
+    get_index,
 )
 from oddsmith.core.results import ResultTable
 from oddsmith.core.rows import chunk_slices
@@ -263,12 +264,13 @@ class Policy:
         negative           0.45
         positive            0.5
         """
+        index = get_index(p)
         p = self._check_probabilities(p)
         chosen = self.choose(p)
         cost = np.empty(len(p))
         for code, by_class in enumerate(self.cost_table.values()):
             cost = np.where(chosen == code, compute_expected_cost(by_class, p), cost)
-        return ResultTable({"action": self._name_actions(chosen), "expected_cost": cost})
+        return ResultTable({"action": self._name_actions(chosen), "expected_cost": cost}, index=index)
 
     def allocate(self, p: ArrayLike, weights: Floats | None = None) -> Allocation:
         """Choose the actions, but leave ties for the last slots of the capacity unbroken.

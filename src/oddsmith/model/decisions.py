@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.core.arrays import Array, Integers
-from oddsmith.core.inputs import as_vector, check_number
+from oddsmith.core.inputs import as_vector, check_number, get_index
 from oddsmith.core.results import ResultTable
 from oddsmith.credit.reason_codes import ReasonCodes
 from oddsmith.data.frame import TableLike
@@ -90,9 +90,8 @@ class DecideMixin(ModelMixin):
             columns["action"] = np.array(names, dtype=object)[to_class_codes(p, model.threshold)]
         if reasons:
             actions = columns["action"]
-            found = _find_reasons(model, table, policy, actions, reasons, reason_codes, offset, n_jobs)
-            columns |= found.columns
-        return ResultTable(columns)
+            columns |= _find_reasons(model, table, policy, actions, reasons, reason_codes, offset, n_jobs)
+        return ResultTable(columns, index=get_index(X))
 
     def explain_actions(
         self,
@@ -147,7 +146,8 @@ class DecideMixin(ModelMixin):
         if actions is None:
             with hold_warnings():
                 actions = policy.decide(model.compute_probabilities(table, offset, n_jobs, Counter()))
-        return _find_reasons(model, table, policy, actions, reasons, reason_codes, offset, n_jobs)
+        columns = _find_reasons(model, table, policy, actions, reasons, reason_codes, offset, n_jobs)
+        return ResultTable(columns, index=get_index(X))
 
     def with_policy(self, policy: Policy | None) -> Self:
         """Make a copy that keeps a policy for `decide`, also when saved. `predict` keeps to its threshold.
@@ -215,7 +215,7 @@ def _find_reasons(
     reason_codes: ReasonCodes | None,
     offset: ArrayLike | None,
     n_jobs: int | None,
-) -> ResultTable:
+) -> dict[str, Array]:
     """Name the columns that speak most for each row's action."""
     offsets = model.read_offset(offset, table.n_rows)
     directions = _find_directions(policy, as_vector(actions, "actions", table.n_rows).astype(str))
@@ -228,8 +228,7 @@ def _find_reasons(
         batch_offsets = None if offsets is None else offsets[:, rows]
         explanation = explain_table(model, table.take(rows), batch_offsets, n_jobs)
         parts.append(explanation.reasons(reasons, directions[rows], reason_codes=reason_codes))
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}
-    return ResultTable(columns)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}
 
 
 def _find_directions(policy: Policy, actions: Array) -> Integers:

@@ -1,6 +1,6 @@
 """`explain`: each column's SHAP value in each row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from oddsmith import odds
 from oddsmith.calibration.logits import one_vs_rest_log_odds
 from oddsmith.core.arrays import Array, Floats, Integers, RowIndex
 from oddsmith.core.event import ask_for_event, warn_of_good_event
-from oddsmith.core.inputs import check_number
+from oddsmith.core.inputs import check_number, get_index
 from oddsmith.core.results import ResultTable
 from oddsmith.credit.reason_codes import NO_REASON, Reason, ReasonCodes, list_reasons, rank_reasons
 from oddsmith.data.frame import TableLike
@@ -70,6 +70,8 @@ class Explanation:
         For a survival model's `at`, it is all of `effects`.
     note : str
         What is estimated, in words. It is empty if all the effects are exact.
+    index : pandas.Index or None
+        The labels of the rows, if they came from pandas.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class Explanation:
     texts: tuple[TextFeatures, ...] = ()
     estimated_effects: Floats | None = None
     note: str = ""
+    index: Any = None
 
     @property
     def columns(self) -> list[str]:
@@ -254,7 +257,7 @@ class Explanation:
                 result[f"code_{rank}"] = codes[best]
                 result[f"reason_{rank}"] = wording[best]
                 result[f"effect_{rank}"] = effect
-        return ResultTable(result, f"Effects are on the log odds of {self._name_subject()}.")
+        return ResultTable(result, f"Effects are on the log odds of {self._name_subject()}.", self.index)
 
     def plot_waterfall(self, row: int = 0, max_columns: int = 10) -> "Figure":
         """Draw how one row's effects lead from the base to its probability.
@@ -463,7 +466,8 @@ class ExplainMixin(ModelMixin):
         n_jobs = self._choose_n_jobs(n_jobs)
         table = model.read(X, offset)
         model.scores(table, offset, n_jobs)  # for its warnings
-        return explain_table(model, table, model.read_offset(offset, table.n_rows), n_jobs, calibrated)
+        offsets = model.read_offset(offset, table.n_rows)
+        return replace(explain_table(model, table, offsets, n_jobs, calibrated), index=get_index(X))
 
 
 def explain_table(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from oddsmith.calibration.fitting import fit_calibration
 from oddsmith.calibration.maps import Affine
 from oddsmith.calibration.record import Calibration, invert
 from oddsmith.core.arrays import Bools, Floats
-from oddsmith.core.inputs import check_number
+from oddsmith.core.inputs import check_number, get_index
 from oddsmith.core.results import ResultTable
 from oddsmith.core.rows import RowMetadata
 from oddsmith.data.frame import TableLike
@@ -136,7 +137,7 @@ class AlarmMarginMixin(ModelMixin):
         can_flip = ~np.isinf(cutoffs)
         found = find_counterfactuals(model, table, offsets, scores, positions, find_alarms, can_flip, n_jobs)
         tables = {
-            name: _tabulate_rows(variant, scores, level, cutoff, changes)
+            name: _tabulate_rows(variant, scores, level, cutoff, changes, get_index(X))
             for name, variant, cutoff, changes in zip(calibrations, variants, cutoffs, found, strict=True)
         }
         return AlarmMargin(level, _tabulate_cutoffs(level, cutoffs, tables), tables)
@@ -202,7 +203,7 @@ def _find_cutoff(model: ModelState, level: float) -> float:
 
 
 def _tabulate_rows(
-    model: ModelState, scores: Floats, level: float, cutoff: float, changes: Counterfactuals
+    model: ModelState, scores: Floats, level: float, cutoff: float, changes: Counterfactuals, index: Any
 ) -> ResultTable:
     p = _to_risk(model, scores)
     columns = {
@@ -217,7 +218,7 @@ def _tabulate_rows(
         "new_probability": np.where(np.isfinite(changes.size), _to_risk(model, changes.score), np.nan),
     }
     note = "A change's size is its fraction of the column's usual range; a switch of category is 1."
-    return ResultTable(columns, note)
+    return ResultTable(columns, note, index)
 
 
 def _tabulate_cutoffs(level: float, cutoffs: list[float], tables: dict[str, ResultTable]) -> ResultTable:
