@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from oddsmith.core.arrays import Array, Floats
-from oddsmith.data.columns import RawColumn
+from oddsmith.data.columns import RawColumn, category_name
 from oddsmith.data.frame import TableLike, as_frame, list_rows
+from oddsmith.data.limits import MAX_TEXT_LENGTH
 from oddsmith.data.schema import CATEGORY, DATE, NUMBER, TEXT, Column, Schema
-from oddsmith.data.table import Table
+from oddsmith.data.table import TEXT_CELL, Table
 from oddsmith.data.typed_column import NANOSECONDS_PER_DAY
 from oddsmith.errors import hold_warnings
 
@@ -35,7 +36,7 @@ _ISO_DATE = re.compile(
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_IN_UTC = _EPOCH.replace(tzinfo=UTC)
 
-Cells = tuple[bytes, dict[int, Array]]  # a row's `Row.values` and `Row.texts`
+Cells = tuple[bytes, dict[int, str | None]]  # a row's `Row.values` and `Row.texts`
 
 
 class _UnusualError(ValueError):
@@ -52,7 +53,7 @@ class FewRowsReader:
         self._schema = schema
         self._pack = struct.Struct(f"{len(schema.columns)}d").pack
         self._cells = [_CellReader(column) for column in schema.columns]
-        self._texts = [(k, schema.columns[k].name, self._cells[k].read_cell) for k in schema.text_positions]
+        self._text_columns = {k: schema.columns[k] for k in schema.text_positions}
         self._category_positions = [k for k, column in enumerate(schema.columns) if column.kind == CATEGORY]
         self._n_needed = len(schema.needed_names)
         # A dropped column may be absent, so its blank is made beside the value of another.
@@ -73,8 +74,9 @@ class FewRowsReader:
     def read_table(self, X: TableLike) -> Table | None:
         """Give None for a long table, or if it needs `Schema.read`."""
         if cells := self.read_row(X):
-            values = np.frombuffer(cells[0]).copy()[:, None]
-            return self._make_table(values, cells[1])
+            values = np.frombuffer(cells[0]).copy()
+            texts = {k: np.array([(int(values[k]), text)], TEXT_CELL) for k, text in cells[1].items()}
+            return self._make_table(values[:, None], texts)
         if (listed := list_rows(X, MAX_ROWS)) is None:
             return None
         try:
@@ -88,7 +90,9 @@ class FewRowsReader:
         ]
         if len(row) > self._n_needed and not {str}.issuperset(map(type, row)):
             raise _UnusualError  # two keys may be spelt alike
-        texts = {k: read_cell(row[name]) for k, name, read_cell in self._texts} if self._texts else {}
+        texts = {}
+        for position, column in self._text_columns.items():
+            values[position], texts[position] = _read_text(column, row[column.name])
         return self._pack(*values), texts
 
     def _read_columns(self, X: TableLike, names: list[Any], rows: Sequence[Sequence[Any]]) -> Table:
@@ -136,7 +140,7 @@ class _CellReader:
         self.own_types: frozenset[type] = frozenset()
         self._remember = lru_cache(_MAX_REMEMBERED, typed=True)(partial(_read_alone, column))
         self.read: Callable[[Any], float] = self._read_any
-        if column.dropped:
+        if column.dropped or column.kind == TEXT:  # text is read apart, since it gives two values
             blank = column.make_blank(1).item()
             self.read = lambda _: blank
         elif column.kind == CATEGORY:
@@ -144,22 +148,13 @@ class _CellReader:
             self.read = self._read_category
         elif column.kind == DATE:
             self.read = self._read_date
-        elif column.kind == TEXT:
-            self.read = self._read_text
         elif column.kind == NUMBER and not (column.origin or column.levels):
             self.plain_types = _NUMBERS
 
-    def read_cell(self, value: Any) -> Array:
-        """Give what `Column.read` gives for a column of this one value."""
+    def _read_any(self, value: Any) -> float:
         if type(value) not in _SCALARS or (isinstance(value, str) and len(value) > _MAX_REMEMBERED_LENGTH):
             return _read_alone(self.column, value)
         return self._remember(value if value == value else None)  # no NaN equals one that is remembered
-
-    def _read_any(self, value: Any) -> float:
-        return self.read_cell(value).item()
-
-    def _read_text(self, value: Any) -> int:
-        return self.read_cell(value).item()[0]
 
     def _read_category(self, value: Any) -> float:
         return self.column.locate(value) if type(value) in _SCALARS else self._read_any(value)
@@ -179,10 +174,17 @@ class _CellReader:
         return (since.days - self.column.origin) * NANOSECONDS_PER_DAY + within_day
 
 
-def _read_alone(column: Column, value: Any) -> Array:
+def _read_text(column: Column, value: Any) -> tuple[int, str | None]:
+    if type(value) in _SCALARS and len(text := category_name(value) or "") <= MAX_TEXT_LENGTH:
+        return column.text_reader.read_one(text)
+    return _read_alone(column, value)
+
+
+def _read_alone(column: Column, value: Any) -> Any:
+    """Give what `Column.read` gives for a column of this one value."""
     if np.iterable(value) and not isinstance(value, str | bytes):
         raise _UnusualError  # the dict may hold whole columns
-    return _read_quietly(column, as_frame([{column.name: value}]).column(0))
+    return _read_quietly(column, as_frame([{column.name: value}]).column(0)).item()
 
 
 def _read_quietly(column: Column, raw: RawColumn) -> Array:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oddsmith.core.arrays import Array
 from oddsmith.data.codes import find_codes, spell_codes
 from oddsmith.data.schema import Schema
 
@@ -16,13 +15,13 @@ class Row:
 
     `values` are as `Table.column` gives them. `ordinary` has NaN in place of special values. `indices` has
     each category's index, and for a column with special values what `find_codes` gives. In a schema without
-    special values, the three are one array. `texts` has a text column's one cell, by position.
+    special values, the three are one array. `texts` has each text column's string, by position.
     """
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.values = np.zeros(len(schema.columns))
-        self.texts: dict[int, Array] = {}
+        self.texts: dict[int, str | None] = {}
         self._special_values = []
         for position, column in enumerate(schema.columns):
             if codes := column.special_values:

@@ -70,7 +70,7 @@ class Column:
     def make_cells(self, values: Array) -> Array:
         """What a `Table` holds for values as `Table.column` gives them. A rare text's words are unknown."""
         if self.kind == TEXT:
-            return self._text_reader.make_cells(values.astype(np.intp))
+            return self.text_reader.make_cells(values.astype(np.intp))
         return values.astype(np.int32 if self.kind == CATEGORY else np.float64, copy=False)
 
     def add_notes(self, *notes: str) -> "Column":
@@ -149,13 +149,13 @@ class Column:
         return TextMatcher(self.levels or self.categories)
 
     @cached_property
-    def _text_reader(self) -> TextReader:
+    def text_reader(self) -> TextReader:
         return TextReader(self.categories)
 
     def _read_texts(self, raw: Categories) -> Array:
         texts = [category_name(value) or "" for value in raw.values]
         check_text_size(self.name, texts)
-        return self._text_reader.read([*texts, ""]).take(raw.indices)  # the last is for the index -1
+        return self.text_reader.read([*texts, ""]).take(raw.indices)  # the last is for the index -1
 
     def _read_levels(self, raw: Categories, positions: Integers) -> Floats:
         is_new = positions == len(self.levels)

@@ -134,7 +134,7 @@ class _Scorer:
             matrix = np.array(columns, np.float64).T
         for row, values in enumerate(matrix):
             self.row.values[:] = values
-            self.row.texts = {k: table.cells(k)[row : row + 1] for k in text_positions}
+            self.row.texts = {k: table.texts(k)[row] for k in text_positions}
             yield
 
     def run(self, as_probabilities: bool) -> Floats | None:

@@ -78,10 +78,18 @@ class TextReader:
         self._max_length = max(map(len, self._positions)) + _MAX_EXTRA_CHARACTERS
 
     def locate(self, texts: Sequence[str]) -> Integers:
-        """Each text's category: −1 if it is missing, and the number of categories if it is rare or new."""
+        return np.array(list(map(self.find, texts)), np.int32)
+
+    def find(self, text: str) -> int:
+        """A text's category: −1 if it is missing, and the number of categories if it is rare or new."""
         # Normalising takes most of the time, and a long text can be no category.
-        keys = [normalise_text(text) if len(text.strip()) <= self._max_length else text for text in texts]
-        return np.array([self._positions.get(key, self._n_categories) for key in keys], np.int32)
+        key = normalise_text(text) if len(text.strip()) <= self._max_length else text
+        return self._positions.get(key, self._n_categories)
+
+    def read_one(self, text: str) -> tuple[int, str | None]:
+        """One cell, as `read` would give it."""
+        position = self.find(text)
+        return position, text if position == self._n_categories else self._names[position]
 
     def read(self, texts: Sequence[str]) -> Array:
         positions = self.locate(texts)

@@ -14,11 +14,11 @@ from oddsmith.data.table import Table
 from oddsmith.engine.bins.binning import Binning
 from oddsmith.engine.bins.derived import DerivedFeatures
 from oddsmith.engine.text.characters import END_LENGTH
-from oddsmith.engine.text.kernels import INDEX_BITS, look_up_keys, sum_terms
+from oddsmith.engine.text.kernels import INDEX_BITS, UNKNOWN, look_up_keys, scale_score, sum_terms
+from oddsmith.engine.text.one_row import Index, RowTextScorer
 from oddsmith.engine.text.tokens import TokenisedTexts, compute_keys, find_distinct
 
 _CHARACTERS_PER_BATCH = 1 << 20
-_UNKNOWN = -1
 
 
 class TokenTerms(NamedTuple):
@@ -55,12 +55,17 @@ class Vocabulary:
         ngrams = self._ngram_index.find(texts.ngrams.keys)[texts.ngrams.items]
         # Each token has a place for itself and then one for each n-gram. The empty places are left out.
         starts = texts.ngrams.starts + np.arange(len(own) + 1)
-        terms = np.full(starts[-1], _UNKNOWN)
+        terms = np.full(starts[-1], UNKNOWN)
         owners = np.repeat(np.arange(len(own)), np.diff(texts.ngrams.starts))
-        terms[np.arange(len(ngrams)) + owners + 1] = np.where(own[owners] == _UNKNOWN, ngrams, _UNKNOWN)
+        terms[np.arange(len(ngrams)) + owners + 1] = np.where(own[owners] == UNKNOWN, ngrams, UNKNOWN)
         terms[starts[:-1]] = own
-        (places,) = np.nonzero(terms != _UNKNOWN)
+        (places,) = np.nonzero(terms != UNKNOWN)
         return TokenTerms(np.searchsorted(places, starts), terms[places])
+
+    @property
+    def indices(self) -> tuple[Index, Index]:
+        """The index of the tokens, and that of the n-grams."""
+        return self._token_index.arrays, self._ngram_index.arrays
 
     @cached_property
     def _token_index(self) -> "_Index":
@@ -76,15 +81,13 @@ class _Index:
 
     def __init__(self, keys: UInt64s, first_term: int) -> None:
         order = np.argsort(keys, kind="stable")
-        self._keys = np.append(keys[order], np.uint64(2**64 - 1))  # so that every search ends on a key
-        self._terms = np.append(first_term + order, _UNKNOWN)
-        self._first_places = self._keys.searchsorted(
-            np.arange(1 << INDEX_BITS, dtype=np.uint64) << 64 - INDEX_BITS
-        )
+        known = np.append(keys[order], np.uint64(2**64 - 1))  # so that every search ends on a key
+        first_places = known.searchsorted(np.arange(1 << INDEX_BITS, dtype=np.uint64) << 64 - INDEX_BITS)
+        self.arrays: Index = first_places, known, np.append(first_term + order, UNKNOWN)
 
     def find(self, keys: UInt64s) -> Int64s:
-        terms = np.full(len(keys), _UNKNOWN)
-        look_up_keys(keys, self._first_places, self._keys, self._terms, terms)
+        terms = np.full(len(keys), UNKNOWN)
+        look_up_keys(keys, *self.arrays, terms)
         return terms
 
 
@@ -116,7 +119,7 @@ class TextScorer:
         sums = np.zeros((len(numbers), self.values.shape[2]))
         terms = self.vocabulary.find_terms(texts)
         sum_terms(numbers, fits, texts.tokens.starts, texts.tokens.items, *terms, self.values, sums)
-        sums[:, :-1] = sums[:, :-1] / np.sqrt(sums[:, -1:] + self.min_square) + self.intercepts[fits]
+        sums[:, :-1] = scale_score(sums[:, :-1], sums[:, -1:], self.min_square, self.intercepts[fits])
         sums[:, -1] = texts.n_words[numbers]
         sums[is_missing] = np.nan
         return sums.T
@@ -163,16 +166,22 @@ class TextFeatures(DerivedFeatures):
     def bind_row(self, row: Row, out: Floats) -> Step:
         """A common text is stored in the model anyway, so its features are remembered."""
         rare = len(row.schema.columns[self.position].categories)
-        by_category: dict[float, Floats] = {}
+        by_category = {-1.0: np.full(len(out), np.nan)}
+        indices = self.vocabulary.indices
+        scorer = RowTextScorer(out, *indices, self._scorer.values[0], self.intercepts, self.min_square)
 
         def write() -> None:
             category = row.values.item(self.position)
-            if (features := by_category.get(category)) is None:
-                texts = row.texts[self.position]["text"]
-                features = self._scorer.compute(texts, np.array([category < 0]), np.zeros(1, np.int64))[:, 0]
-                if category != rare:
-                    by_category[category] = features
-            out[:] = features
+            if category in by_category:
+                out[:] = by_category[category]
+                return
+            text = row.texts[self.position] or ""
+            if not scorer.write(text):
+                out[:] = self._scorer.compute(
+                    np.array([text], object), np.zeros(1, bool), np.zeros(1, np.int64)
+                ).T
+            if category != rare:
+                by_category[category] = out.copy()
 
         return write
 

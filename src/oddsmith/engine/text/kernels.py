@@ -1,14 +1,17 @@
 """The compiled arithmetic of a regression on text. Sums run in a fixed order, the same on any processor."""
 
+from typing import Any
+
 import numpy as np
 
 from oddsmith.core.arrays import Float32s, Floats, Int16s, Int32s, Int64s, UInt64s
 from oddsmith.engine.boosting.losses import LANES, update_gradients
-from oddsmith.engine.jit.decorators import kernel
+from oddsmith.engine.jit.decorators import helper, kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.simd import cast, full, load, store
 
 FITS_PER_VECTOR = 8
+UNKNOWN = -1  # in place of a term
 INDEX_BITS = 14
 
 
@@ -60,6 +63,12 @@ def count_users(
                 ngram = peek(ngrams, place)
                 poke(out, ngram, peek(out, ngram) + (peek(last_users, ngram) != user))
                 poke(last_users, ngram, user)
+
+
+@helper
+def scale_score(weights: Any, squares: Any, min_square: float, intercept: Any) -> Any:
+    """From a text's sums of weights and of squares to its score, for numbers or arrays."""
+    return weights / np.sqrt(squares + min_square) + intercept
 
 
 @kernel

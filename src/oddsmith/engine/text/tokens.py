@@ -6,7 +6,7 @@ for each distinct word, however many texts have it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from oddsmith.core.arrays import Array, Int32s, Int64s, Integers, UInt8s, UInt32
 from oddsmith.engine.jit.decorators import helper, kernel
 from oddsmith.engine.text.characters import ALONE, LETTER, SEPARATOR, list_kinds, normalise
 
-NGRAM_LENGTHS = (3, 4)  # with a space before and after the word. `_hash_ngrams` is written for these
+NGRAM_LENGTHS = (3, 4)  # with a space before and after the word. `hash_ngrams` is written for these
 
 _EMPTY_KEY = np.uint64(0xCBF29CE484222325)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -48,14 +48,14 @@ class TokenisedTexts:
         keys = np.empty(2 * max_words, np.uint64)
         n_words = np.zeros(len(texts), np.int64)
         fingerprints = np.empty(len(texts), np.uint64)
-        _split_words(points, kinds, ends, spans, keys, n_words, fingerprints)
+        split_words(points, kinds, ends, spans, keys, n_words, fingerprints)
         tokens = _make_lists(2 * n_words, keys, drops_repeats=True)
 
         words, is_pair = np.divmod(tokens.first_places, 2)
         token_spans = spans[words]
-        n_ngrams = np.where(is_pair, 0, 2 * (token_spans[:, 1] - token_spans[:, 0]) - 1)
+        n_ngrams = np.where(is_pair, 0, count_ngrams(token_spans[:, 1] - token_spans[:, 0]))
         ngram_keys = np.empty(n_ngrams.sum(), np.uint64)
-        _hash_ngrams(points, token_spans[is_pair == 0], ngram_keys)
+        hash_ngrams(points, token_spans[is_pair == 0], ngram_keys)
         ngrams = _make_lists(n_ngrams, ngram_keys, drops_repeats=False)
         return cls(joined, spans, n_words, fingerprints, tokens, ngrams)
 
@@ -95,11 +95,14 @@ def compute_keys(spellings: Sequence[str]) -> UInt64s:
     return keys
 
 
+def to_points(text: str) -> UInt32s:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
 def _join(texts: Sequence[str]) -> tuple[str, UInt32s, Int64s]:
     """The texts with a space after each, the code points of that, and the place of each such space."""
     joined = " ".join([*texts, ""])
-    points = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
-    return joined, points, np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) - 1
+    return joined, to_points(joined), np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) - 1
 
 
 def _make_lists(sizes: Int64s, keys: UInt64s, drops_repeats: bool) -> Lists:
@@ -109,8 +112,14 @@ def _make_lists(sizes: Int64s, keys: UInt64s, drops_repeats: bool) -> Lists:
     items, last_owners = np.empty((2, n_keys), np.int32)
     lists = Lists(starts, items, np.empty(n_keys, np.uint64), np.empty(n_keys, np.int64))
     slots = np.zeros(1 << (3 * n_keys // 2).bit_length(), np.int32)
-    n_distinct = _number_keys(sizes, keys, drops_repeats, slots, last_owners, *lists)
+    n_distinct = number_keys(sizes, keys, drops_repeats, slots, last_owners, *lists)
     return Lists(starts, items[: starts[-1]], lists.keys[:n_distinct], lists.first_places[:n_distinct])
+
+
+@helper
+def count_ngrams(word_length: Any) -> Any:
+    """For one length, or an array of them."""
+    return 2 * word_length - 1
 
 
 @helper
@@ -120,7 +129,7 @@ def _extend(key: np.uint64, point: np.uint32 | np.uint64) -> np.uint64:
 
 
 @kernel
-def _split_words(
+def split_words(
     points: UInt32s,
     kinds: UInt8s,
     ends: Int64s,
@@ -158,7 +167,7 @@ def _split_words(
 
 
 @kernel
-def _hash_ngrams(points: UInt32s, spans: Int64s, keys: UInt64s) -> None:
+def hash_ngrams(points: UInt32s, spans: Int64s, keys: UInt64s) -> None:
     """Write the keys of each word's 3-grams and 4-grams, in turn from the left."""
     place = 0
     for word in range(len(spans)):
@@ -185,7 +194,7 @@ def _hash_strings(points: UInt32s, ends: Int64s, keys: UInt64s) -> None:
 
 
 @kernel
-def _number_keys(
+def number_keys(
     sizes: Int64s,
     keys: UInt64s,
     drops_repeats: bool,
