@@ -41,6 +41,42 @@ def test_values_come_back_in_their_own_types(path, content):
     assert repr(storage.read(path)) == repr(Box(content))
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "u2", ">i8"])
+@pytest.mark.parametrize("n_distinct", [1, 256, 257, 1000])
+def test_an_array_of_few_values_comes_back_bit_for_bit(path, dtype, n_distinct):
+    rng = np.random.default_rng(0)
+    distinct = np.frombuffer(rng.bytes(8 * n_distinct), dtype, n_distinct)  # NaNs of any kind among them
+    array = distinct[rng.integers(n_distinct, size=(90, 70))].T
+    storage.write(path, Box(array))
+    found = storage.read(path).content
+    assert (found.dtype, found.shape, found.tobytes()) == (array.dtype, array.shape, array.tobytes())
+    with zipfile.ZipFile(path) as archive:
+        assert b"distinct" in archive.read("oddsmith.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "damaged"),
+    [
+        ("0.npy", np.zeros(299)),
+        ("0.npy", np.zeros((300, 2))),
+        ("0.npy", np.zeros(300, "U99")),
+        ("1.npy", np.full(3000, -1)),
+        ("2.npy", np.zeros(1, np.uint8)),
+    ],
+)
+def test_damage_to_such_an_array_is_found(path, name, damaged):
+    storage.write(path, Box(np.arange(3000) % 300))
+    with zipfile.ZipFile(path) as archive:
+        others = {each: archive.read(each) for each in archive.namelist() if each != name}
+    with zipfile.ZipFile(path, "w") as archive:
+        for each, data in others.items():
+            archive.writestr(each, data)
+        with archive.open(name, "w") as member:
+            np.save(member, damaged)
+    with pytest.raises(ModelFileError):
+        storage.read(path)
+
+
 def test_what_cannot_be_saved_leaves_no_file(path):
     with pytest.raises(InputError, match="cannot be saved"):
         storage.write(path, Box(object()))
@@ -89,7 +125,7 @@ def test_an_array_cannot_ask_for_more_memory_than_it_brings(path):
 
 
 def test_the_unpacked_size_is_capped(path, monkeypatch):
-    storage.write(path, Box(np.zeros(10_000)))
+    storage.write(path, Box(np.arange(10_000)))
     monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 10_000)
     with pytest.raises(ModelFileError, match="unpacked"):
         storage.read(path)

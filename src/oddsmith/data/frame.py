@@ -72,7 +72,8 @@ def as_frame(X: TableLike) -> Frame:
     if is_sparse(X):
         return _from_sparse(X)
     if is_instance(X, "pandas", "DataFrame"):
-        return _make_named(X, lambda position, name: from_pandas(X[X.columns[position]], name))
+        labels = X.columns.tolist()  # indexing them one by one is slow
+        return _make_named(X, lambda position, name: from_pandas(X[labels[position]], name))
     if is_instance(X, "polars", "DataFrame"):
         return _make_named(X, lambda position, name: from_polars(X.to_series(position), name))
     if is_instance(X, "dask.dataframe", "DataFrame"):

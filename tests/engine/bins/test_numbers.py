@@ -16,10 +16,11 @@ from oddsmith.engine.bins.numbers import NumberBins
 def test_a_code_counts_the_edges_below_its_value(dtype, arrange, n_rows, scale):
     rng, counts = np.random.default_rng(0), [0, 1, 2, 15, 16, 17, 31, 32, 63, 64, 127, 128, 240, 253]
     edges = [np.sort(rng.normal(size=count)) * scale for count in counts]
+    edges[1][:] = -0.0
     near = [np.r_[e, np.nextafter(e, np.inf), np.nextafter(e, -np.inf), e * 1.01] for e in edges]
     with np.errstate(over="ignore"):
         X = np.column_stack(
-            [rng.choice(np.r_[v, 0, [np.nan, np.inf, -np.inf] * 3], n_rows) for v in near]
+            [rng.choice(np.r_[v, 0, -0.0, [np.nan, np.inf, -np.inf] * 3], n_rows) for v in near]
         ).astype(dtype)
     had_missing = np.arange(len(counts)) % 2 == 0
     bins = NumberBins(np.arange(len(counts)), np.array(counts), np.concatenate(edges), had_missing)

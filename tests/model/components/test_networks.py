@@ -128,6 +128,8 @@ def test_a_damaged_record_is_refused(networks):
         {"weights": weights[:0]},
         {"weights": np.full_like(weights, np.inf)},
         {"depth": networks.depth + 1},
+        {"weights": np.full_like(weights, 1e-4)},
+        {"tables": networks.tables / 3},
         {"depth": 0},
         {"factor": math.nan},
     ):
