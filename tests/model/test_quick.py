@@ -221,6 +221,22 @@ def test_arrays_with_odd_numbers(three_classes, n_classes, dtype):
                 assert observe(model, rows) == observe(general, rows)
 
 
+@pytest.mark.parametrize("special_values", [None, {2: [999.9]}])
+def test_a_row_of_many_columns(special_values):
+    rng = np.random.default_rng(0)
+    X = rng.normal(20, 1, (500, 300))
+    y = X[:, 1] + X[:, -1] > 40
+    X[::9, 1] = np.nan
+    X[::7, 2] = 999.9
+    model = GradientBoostingClassifier(n_estimators=20, special_values=special_values).fit(X, y).model_
+    general = without_quick_path(model)
+    for row, expected in zip(X[:30], general.predict_proba(X), strict=False):
+        assert_array_equal(model.quick_path.score_row(row[None], True)[0], expected)
+    assert_array_equal(model.explain(X[:1]).values, general.explain(X[:1]).values)
+    X[0, 5] = np.nan
+    assert observe(model, X[:1]) == observe(general, X[:1])
+
+
 def test_a_few_rows_that_are_in_other_units_only_together_bring_the_warning():
     X = np.exp(np.random.default_rng(0).normal(0, 2, (2000, 1)))
     model = GradientBoostingClassifier(n_estimators=2).fit(X, X[:, 0] > 1)

@@ -44,7 +44,7 @@ def lazy_on_dask(method: PredictMethod) -> PredictMethod:
 
     @wraps(method)
     def wrapper(self: Any, X: TableLike, *args: Any, **kwargs: Any) -> Array:
-        if not is_dask_collection(X):
+        if type(X) is np.ndarray or not is_dask_collection(X):  # the first test is quicker
             return method(self, X, *args, **kwargs)
         from oddsmith.training.partitioned.collections import map_rows  # it imports Dask
 

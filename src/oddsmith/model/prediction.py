@@ -48,6 +48,10 @@ class PredictMixin(ModelMixin):
         [[0.4, 0.6]]
         """
         model = self._model
+        if model.needs_only_link and offset is None:  # the calls below would add a tenth to a lone row's time
+            probabilities = model.quick_path.score_row(X, True)
+            if probabilities is not None:
+                return probabilities
         return model.reorder(model.compute_probabilities(X, offset, self._choose_n_jobs(n_jobs), unseen))
 
     def predict_risk(

@@ -390,6 +390,11 @@ class ModelState:
         )
 
     @cached_property
+    def needs_only_link(self) -> bool:
+        """Whether `predict_proba` is just the sigmoid or softmax of the components' sum."""
+        return self.are_scores_final and not self.needs_offset and not self.is_event_first
+
+    @cached_property
     def _unit_screen(self) -> UnitScreen:
         scales = self.drift_baseline.columns.scales if self.drift_baseline else measure_magnitudes({}, {})
         return UnitScreen.for_batches(self.schema, scales)

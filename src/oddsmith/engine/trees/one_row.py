@@ -11,12 +11,14 @@ from functools import partial
 import numpy as np
 
 from oddsmith.core.arrays import Array, Float32s, Floats, Int32s, Int64s, Integers, UInt8s, UInt32s
+from oddsmith.engine.bins.numbers import NumberBins
 from oddsmith.engine.jit.decorators import helper, kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.lookup import lookup
 from oddsmith.engine.jit.memory import aligned, round_up
 from oddsmith.engine.jit.simd import full, load, store, where
-from oddsmith.engine.trees.arrays import FEATURE, LEAF, LEFT, LOW, N_SPLIT_FIELDS, SPAN, Trees
+from oddsmith.engine.trees.arrays import FEATURE, LEAF, N_SPLITS, SPAN, Trees
+from oddsmith.engine.trees.descent import descend, make_nodes, write_keys
 from oddsmith.engine.trees.plan import count_within, find_starts, round_for_exact_sums
 from oddsmith.engine.trees.route import is_outside
 
@@ -29,19 +31,22 @@ _FEATURES, _LOWS, _SPANS, _LEAVES = range(0, _STEP_SIZE, _LANES)
 
 
 class RowTrees:
-    """Trees, arranged for a lone row. Each has a *slot* in an array of the leaves that the row reaches."""
+    """Trees, arranged for a lone row. Each has a *slot* in an array of the leaves that the row reaches.
 
-    def __init__(self, trees: Trees, base_score: Floats) -> None:
+    They read the row's codes. Given the `bins` of all features, they read its numbers instead.
+    """
+
+    def __init__(self, trees: Trees, base_score: Floats, bins: NumberBins | None = None) -> None:
         n_splits, outputs, widths, _, first_values = trees.packed.trees.T
-        n_features = int(trees.splits[:, FEATURE].max(initial=0)) + 1
         order = np.argsort(-n_splits, kind="stable")
         slots = np.argsort(order)
-        self._n_slots = round_up(len(trees), _LANES)
-        self._is_in_lanes = max(n_splits.max(initial=0) + 1, n_features) <= N_BYTE_VALUES
+        self._n_trees = len(trees)
+        self._bins = bins
+        self._is_in_lanes = bins is None and fits_lanes(trees)
         if self._is_in_lanes:
-            self._routing: tuple[object, ...] = *_arrange_in_lanes(trees, n_splits[order], slots), n_features
+            self._lanes = *_arrange_in_lanes(trees, n_splits[order], slots), _count_features(trees)
         else:
-            self._routing = _arrange_for_descent(trees, order[: np.count_nonzero(n_splits)], slots)
+            self._nodes = make_nodes(trees, slots, bins)
 
         # A summand is a tree's slot, and the start of its leaves' values for one output.
         owners = np.arange(len(trees)).repeat(widths)
@@ -55,13 +60,25 @@ class RowTrees:
             base_score,
         )
 
-    def bind(self, scores: Floats, codes: UInt8s) -> Callable[[], None]:
-        """Make a call that writes the scores. `codes` must be padded to at least `N_BYTE_VALUES`."""
+    def bind(self, scores: Floats, row: Array) -> Callable[[], object]:
+        """Make a call that writes the scores. Codes must be padded to at least `N_BYTE_VALUES`."""
         if self._is_in_lanes:
-            leaves = aligned(self._n_slots, np.uint8)
-            return partial(_score_in_lanes, scores, codes, leaves, *self._routing, *self._sums)
-        leaves, reached = np.zeros((2, self._n_slots), np.int32)
-        return partial(_score_by_descent, scores, codes, leaves, reached, *self._routing, *self._sums)
+            lanes = aligned(round_up(self._n_trees, _LANES), np.uint8)
+            return partial(_score_in_lanes, scores, row, lanes, *self._lanes, *self._sums)
+        descent = np.zeros(self._n_trees, np.int32), self._nodes, np.zeros(2 * self._n_trees, np.int64)
+        if self._bins is None:
+            return partial(_score_codes, scores, row, *descent, *self._sums)
+        had_missing = self._bins.had_missing.astype(np.uint8)
+        keys = aligned(len(had_missing), np.int64)
+        return partial(_score_numbers, scores, row, had_missing, keys, *descent, *self._sums)
+
+
+def fits_lanes(trees: Trees) -> bool:
+    return max(trees.table[:, N_SPLITS].max(initial=0) + 1, _count_features(trees)) <= N_BYTE_VALUES
+
+
+def _count_features(trees: Trees) -> int:
+    return int(trees.splits[:, FEATURE].max(initial=0)) + 1
 
 
 def _arrange_in_lanes(trees: Trees, sorted_sizes: Integers, slots: Integers) -> tuple[UInt8s, Int64s]:
@@ -73,16 +90,6 @@ def _arrange_in_lanes(trees: Trees, sorted_sizes: Integers, slots: Integers) -> 
     vectors, lanes = np.divmod(slots.repeat(n_splits), _LANES)
     steps[find_starts(n_steps)[vectors] + count_within(n_splits), :, lanes] = trees.splits[:, : LEAF + 1]
     return steps, n_steps
-
-
-def _arrange_for_descent(trees: Trees, split_trees: Integers, slots: Integers) -> tuple[Int32s, Int32s]:
-    """Give the splits and the roots. A link to a split is now its offset, and LEAF holds the tree's slot."""
-    n_splits, _, _, first_splits, _ = trees.packed.trees.T
-    splits = trees.splits.copy()
-    links = splits[:, LEFT:]
-    links[:] = np.where(links < 0, links, (links + first_splits.repeat(n_splits)[:, None]) * N_SPLIT_FIELDS)
-    splits[:, LEAF] = slots.repeat(n_splits)
-    return splits, (first_splits[split_trees] * N_SPLIT_FIELDS).astype(np.int32)
 
 
 @kernel
@@ -115,37 +122,41 @@ def _score_in_lanes(
 
 
 @kernel
-def _score_by_descent(
+def _score_codes(
     scores: Floats,
     codes: UInt8s,
     leaves: Int32s,
-    reached: Int32s,
-    splits: Int32s,
-    roots: Int32s,
+    nodes: Int64s,
+    room: Int64s,
     summands: UInt32s,
     n_summands: Int64s,
     values: Float32s,
     base_score: Floats,
 ) -> None:
-    """All trees go down one level at a time, so that their loads overlap. `reached` lists their splits."""
-    n_unfinished = len(roots)
-    for k in range(n_unfinished):
-        poke(reached, k, peek(roots, k))
-    while n_unfinished:
-        n_listed = n_unfinished
-        for k in range(n_listed):
-            split = peek(reached, k)
-            code = peek(codes, peek(splits, split + FEATURE))
-            is_right = is_outside(code, peek(splits, split + LOW), peek(splits, split + SPAN))
-            child = peek(splits, split + LEFT + is_right)
-            poke(leaves, peek(splits, split + LEAF), ~child)  # if it is no leaf, a later level writes again
-            poke(reached, k, child)
-        n_unfinished = 0
-        for k in range(n_listed):  # apart from the loop above, whose loads would wait for these stores
-            child = peek(reached, k)
-            poke(reached, n_unfinished, child)
-            n_unfinished += child >= 0
+    descend(leaves, nodes, codes, room)
     _sum_leaves(scores, leaves, summands, n_summands, values, base_score)
+
+
+@kernel
+def _score_numbers(
+    scores: Floats,
+    numbers: Floats,
+    had_missing: UInt8s,
+    keys: Int64s,
+    leaves: Int32s,
+    nodes: Int64s,
+    room: Int64s,
+    summands: UInt32s,
+    n_summands: Int64s,
+    values: Float32s,
+    base_score: Floats,
+) -> bool:
+    """Give up at an unseen value."""
+    if write_keys(keys, numbers, had_missing):
+        return True
+    descend(leaves, nodes, keys, room)
+    _sum_leaves(scores, leaves, summands, n_summands, values, base_score)
+    return False
 
 
 @helper

@@ -21,9 +21,12 @@ class RowPlan(Row):
         super().__init__(schema)
         self.codes: dict[int, tuple[Binning, UInt8s]] = {}  # by the id of the binning
 
+    def has_binned(self, binning: Binning) -> bool:
+        return id(binning) in self.codes
+
     def bin(self, binning: Binning) -> UInt8s:
         """Add the steps that bin the row, unless a component already has. Give the array of their codes."""
-        if id(binning) not in self.codes:
+        if not self.has_binned(binning):
             codes = aligned(max(len(binning.sources), N_BYTE_VALUES), np.uint8)
             self.steps += RowBinner(binning, self.schema).make_steps(self, codes)
             self.codes[id(binning)] = binning, codes

@@ -18,7 +18,7 @@ from oddsmith.engine.bins.codes import MISSING
 from oddsmith.engine.bins.edges import sample_rows_evenly
 from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.engine.trees import arrays
-from oddsmith.engine.trees.one_row import RowTrees
+from oddsmith.engine.trees.one_row import RowTrees, fits_lanes
 from oddsmith.engine.trees.plan import round_for_exact_sums
 from oddsmith.engine.trees.rebin import Cuts, drop_unused_edges
 from oddsmith.engine.trees.route import make_leaf_buffer
@@ -118,7 +118,11 @@ class TreeEnsemble(BinnedComponent):
 
     def plan_row(self, row: RowPlan) -> Floats:
         scores = np.zeros((len(self.base_score), 1))
-        row.steps.append(self._row_trees.bind(scores, row.bin(self.binning)))
+        # Codes that are already planned must be used, since a survival model changes them for each period.
+        if not row.has_binned(self.binning) and self._row_trees_on_numbers:
+            row.steps.append(self._row_trees_on_numbers.bind(scores, row.ordinary))
+        else:
+            row.steps.append(self._row_trees.bind(scores, row.bin(self.binning)))
         return scores
 
     def score_in_stages(self, batch: ScoringBatch, max_stages: int | None) -> Iterator[Stage]:
@@ -178,6 +182,14 @@ class TreeEnsemble(BinnedComponent):
     @cached_property
     def _row_trees(self) -> RowTrees:
         return RowTrees(self.trees, self.base_score)
+
+    @cached_property
+    def _row_trees_on_numbers(self) -> RowTrees | None:
+        """Trees that must be descended need no codes, if each feature is a column of numbers."""
+        bins = self.binning.numbers
+        if fits_lanes(self.trees) or not np.array_equal(bins.columns, np.arange(self.n_features)):
+            return None
+        return RowTrees(self.trees, self.base_score, bins)
 
     @cached_property
     def _used_pairs(self) -> list[tuple[int, ...]]:
