@@ -1,84 +1,123 @@
-"""Seconds for each operation on a fitted model, through arrays, pandas, polars and the command line.
+"""Time every public call and command, on a small and a large table, each beside a yardstick.
 
-python benchmarks/interfaces.py [ROWS ...]
+    python benchmarks/interfaces.py [WORD ...] [--rows 1000 200000] [--ways arrays pandas polars shell]
 
-The frames and the file have two text columns where the array has numbers. Shell times are whole processes.
+Words limit the run to the calls or families whose names hold one. Each call's line goes to standard error as
+it is timed. Standard output gets a Markdown table with one row for each family.
 """
 
-import subprocess
+import argparse
+import os
+import re
 import sys
 import tempfile
+import time
 import warnings
+from collections.abc import Callable, Iterator
 from contextlib import chdir
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
+import interface_calls
+import interface_commands
 import polars as pl
-from harness import fastest, simulate
+from interface_inputs import Inputs
 
-import oddsmith
+from oddsmith.cli import COMMANDS
 
-EXPLAINED = 2000  # rows
+WAYS = ["arrays", "pandas", "polars", "shell"]
+REPEAT_FOR = 0.1  # seconds
+API_PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 
-
-def in_python(X, y):
-    plain = oddsmith.GradientBoostingClassifier()
-    model, policy = oddsmith.CalibratedBoostingClassifier(effort="fast"), oddsmith.Policy(1, 4)
-    return {
-        "fit, plain": lambda: plain.fit(X, y),
-        "fit, fast": lambda: model.fit(X, y),
-        "predict": lambda: model.predict_proba(X),
-        "predict one row": lambda: model.predict_proba(X[:1]),
-        "decide": lambda: model.decide(X, policy, reasons=0),
-        f"explain up to {EXPLAINED}": lambda: model.explain(X[:EXPLAINED]),
-        "adapt": lambda: model.recalibrate(X, y),
-        "monitor": lambda: model.monitor(X),
-        "evaluate": lambda: oddsmith.evaluate(y, model.predict_proba(X)),
-        "save and load": lambda: (model.save("model.odds"), oddsmith.load("model.odds")),
-    }
+Clock = Callable[[], float]
 
 
-def in_shell(frame, y):
-    table = frame.with_columns(y=y)
-    table.write_csv("all.csv")
-    table.tail(-1).write_csv("new.csv")
-    table.head(1).write_csv("one.csv")
-    table.head(EXPLAINED).write_csv("some.csv")
-    commands = {
-        "fit, fast": "fit all.csv --target y --effort fast -o shell.odds",
-        "predict": "predict shell.odds new.csv -o out.csv",
-        "predict one row": "predict shell.odds one.csv",
-        "decide": "predict shell.odds new.csv --false-positive 1 --false-negative 4 -o out.csv",
-        f"explain up to {EXPLAINED}": "explain shell.odds some.csv",
-        "adapt": "adapt shell.odds new.csv --target y -o adapted.odds",
-        "monitor": "monitor shell.odds new.csv",
-        "evaluate": "evaluate new.csv --model shell.odds --target y",
-    }
-    return {name: lambda words=words: run(words) for name, words in commands.items()}
+def processor_time() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
-def run(words):
-    done = subprocess.run([sys.executable, "-m", "oddsmith", *words.split()], capture_output=True, text=True)
-    if done.returncode not in (0, 3):  # 3 is a drift alarm
-        raise SystemExit(done.stderr)
+def time_call(call: interface_calls.Call, d: Inputs, clock: Clock) -> float:
+    """The least time of a few calls. One that first had to prepare its model does not count."""
+    times: list[float] = []
+    while sum(times) < REPEAT_FOR and len(times) < 5:
+        before = set(d.prepared)
+        start = clock()
+        result = call()
+        seconds = clock() - start
+        if all(d.prepared[name] is result for name in set(d.prepared) - before):
+            times.append(seconds)
+    return min(times)
 
 
-def main(sizes):
+def time_families(n_rows: int, way: str, words: list[str], clock: Clock, warm_up: bool) -> Iterator[dict]:
+    d = Inputs(n_rows, way)
+    for family in (interface_commands if way == "shell" else interface_calls).list_families(d):
+        names = [name for name in family.calls if any(word in f"{family.name} {name}" for word in words)]
+        seconds = {}
+        for name, call in ({"yardstick": family.reference} | family.calls).items():
+            if name in names or (names and name == "yardstick"):
+                if warm_up and (way != "shell" or name == "yardstick"):
+                    call()  # imports modules, and compiles or loads kernels
+                seconds[name] = time_call(call, d, clock)
+        for name in names:
+            ratio = seconds[name] / seconds["yardstick"]
+            print(f"{n_rows:>9} {way:6} {seconds[name]:9.4f} s {ratio:8.1f} x  {name}", file=sys.stderr)
+            row = {"family": family.name, "yardstick": family.yardstick, "call": name, "way": way}
+            yield row | {"rows": n_rows, "seconds": seconds[name], "ratio": ratio}
+
+
+def round_figure(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,g}"
+
+
+def print_table(times: pl.DataFrame) -> None:
+    small = times["rows"].min()
+    large = times["rows"].max()
+    print(f"| Calls | Ms on {small:,} rows | Ms on {large:,} | Yardstick | Times the yardstick | Slowest |")
+    print("|---|---|---|---|---|---|")
+    for (name, yardstick), family in times.group_by("family", "yardstick", maintain_order=True):
+        on_large = family.filter(rows=large)
+        cells = [f"{name} ({family['call'].n_unique()})"]
+        for part in family.filter(rows=small), on_large:
+            medians = part.group_by("way", maintain_order=True).agg(pl.median("seconds"))["seconds"]
+            cells.append(" / ".join(round_figure(1000 * seconds) for seconds in medians))
+        slowest = on_large.sort("ratio").row(-1, named=True)
+        cells += [yardstick, round_figure(on_large["ratio"].median())]
+        cells.append(f"{slowest['call']}: {round_figure(slowest['ratio'])}")
+        print(f"| {' | '.join(cells)} |")
+    ways = " / ".join(times["way"].unique(maintain_order=True))
+    print(f"\nTimes are the median call's, through {ways}. The ratios are on {large:,} rows.")
+
+
+def list_untimed(calls: list[str]) -> list[str]:
+    """The functions and methods in the list of public names, and the commands, that no call is named for."""
+    tables = "\n".join(line.split("|")[2] for line in API_PAGE.read_text().splitlines() if line[:1] == "|")
+    names = [*re.findall(r"`([a-z_]+)`", tables), *(f"oddsmith {name}" for name in COMMANDS)]
+    return [name for name in names if not re.search(rf"\b{name}\b", " ".join(calls))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--rows", type=int, nargs="+", default=[1000, 200_000])
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
+    parser.add_argument("--processor-time", action="store_true", help="for a busy machine")
+    options = parser.parse_args()
+    clock = processor_time if options.processor_time else time.perf_counter
     warnings.simplefilter("ignore")
-    for rows in sizes:
-        X, y = simulate(rows, 20)
-        text = {
-            f"column_{k}": np.char.add("v", np.round(X[:, k] * 4**k).astype(int).astype(str)) for k in (0, 3)
-        }
-        frame = pl.DataFrame(X).with_columns(**{name: pl.Series(values) for name, values in text.items()})
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            ways = {"arrays": X, "pandas": frame.to_pandas(), "polars": frame}
-            jobs = {way: in_python(table, y) for way, table in ways.items()} | {"shell": in_shell(frame, y)}
-            times = {
-                way: {name: fastest(job, 1.5, 5) for name, job in own.items()} for way, own in jobs.items()
-            }
-        print(f"\n{rows:,} rows\n{pd.DataFrame(times).round(5)}", flush=True)
+    rows = []
+    for n_rows in options.rows:
+        for way in options.ways:
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                rows += time_families(n_rows, way, options.words, clock, warm_up=n_rows == options.rows[0])
+    if not rows:
+        raise SystemExit("no call has such a name")
+    print_table(pl.DataFrame(rows))
+    if options.words == [""] and options.ways == WAYS:
+        untimed = list_untimed([row["call"] for row in rows])
+        if untimed:
+            raise SystemExit(f"these public names are not timed: {', '.join(untimed)}")
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or [1000, 2_000_000])
+    main()
