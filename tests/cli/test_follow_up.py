@@ -92,11 +92,18 @@ def test_every_coding_of_events_is_read_alike_and_the_horizon_is_kept(run, label
         ("fit cohort.csv --target status --duration years --time years", "--time is for the calendar"),
         ("fit cohort.csv --target status --duration years --use years", "not known when a risk is wanted"),
         ("fit cohort.csv --target status --duration years --cause cure", "no cause 'cure'"),
+        ("fit cohort.csv --target status --duration years --model additive", "leave out --model"),
         ("fit cohort.csv --target years", "give it to --duration"),
     ],
 )
 def test_mistakes_name_the_right_way(run, command, message):
     assert message in run(command, status=2).err
+
+
+def test_a_horizon_beyond_the_follow_up_is_refused_before_the_fit(run, monkeypatch):
+    monkeypatch.delattr(oddsmith.CalibratedBoostingSurvival, "fit")
+    error = run(f"fit cohort.csv --target status --duration years --horizon 30 {FIT}", status=2).err
+    assert f"ends at {COHORT['years'].max()}" in error
 
 
 @pytest.fixture(params=["in memory", "on disk"])
@@ -188,6 +195,14 @@ def test_evaluate_and_compare_are_those_of_the_library(run):
     assert found["differences"] == [pytest.approx(row) for row in expected["differences"]]
 
 
+def test_a_score_is_judged_at_a_horizon(run):
+    options = "--target status --duration years --horizon 3 --cause relapse --json"
+    found = run(f"evaluate later.csv --score age {options}").json["discrimination"]["auc"]
+    # `p` is a rising line in the age, so it ranks the subjects alike.
+    expected = run(f"evaluate later.csv --probability p {options}").json["discrimination"]["auc"]
+    assert found == pytest.approx(expected, abs=0.002)
+
+
 def test_calibrate_and_adapt_are_those_of_the_library_and_keep_their_horizon(run):
     y = to_follow_up(LATER)
     options = "--target status --duration years --horizon 3 --cause relapse"
@@ -199,6 +214,9 @@ def test_calibrate_and_adapt_are_those_of_the_library_and_keep_their_horizon(run
     for name, risks in expected.items():
         assert np.allclose(run(f"predict {name}.odds cohort.csv").table["probability"], risks)
         assert "only the risk by 3" in run(f"predict {name}.odds cohort.csv --horizon 5", status=2).err
+    calibrator.save("python.odds")
+    assert "cause 'relapse' by 3" in run("describe python.odds").out
+    assert "only the risk by 3" in run("predict python.odds cohort.csv --score age --horizon 5", status=2).err
 
 
 def test_monitor_and_export_take_a_horizon(run):

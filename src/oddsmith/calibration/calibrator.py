@@ -34,6 +34,7 @@ from oddsmith.core.onnx import require_onnx
 from oddsmith.core.outcomes import expand_people
 from oddsmith.core.results import Estimate, ResultTable
 from oddsmith.core.storage import PathLike, write
+from oddsmith.data.files.metadata import FileMetadata
 from oddsmith.errors import InputError, warn
 from oddsmith.odds import ScalarOrArray, to_class_codes, to_probability
 
@@ -161,9 +162,11 @@ class Calibrator(EstimatorProtocol, MetadataRoutingMixin):
         check_same_index(scores=scores, y=y, **metadata)
         if horizon is None:
             rows, columns = read_labelled(scores, y, self.kind, classes, self.positive, **metadata)
+            source = None
         else:
             rows = read_followed(scores, y, self.kind, horizon, cause, censoring, **metadata)
             columns = rows.classes
+            source = FileMetadata(horizon=float(horizon), cause=None if cause is None else str(cause))
         ordered = rows.classes
         rows = expand_people(rows, self.random_state)
         calibration = fit_calibration(
@@ -174,6 +177,7 @@ class Calibrator(EstimatorProtocol, MetadataRoutingMixin):
             ordered,
             self.method,
             self.random_state,
+            source,
             is_event_first=len(ordered) == 2 and bool(ordered[1] < ordered[0]),
             is_event_unclear=classes is None and is_event_unclear(ordered, self.positive),
             columns=columns,

@@ -27,7 +27,7 @@ class SavedCalibrator:
     random_state : int
         The seed that was given.
     file_metadata : object, optional
-        How the command line read the file of scores.
+        Any horizon and cause, and how the command line read the file of scores.
     is_event_first : bool, default=False
         Whether the event comes first in `Calibrator.classes_`.
     is_event_unclear : bool, default=False

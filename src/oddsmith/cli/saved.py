@@ -83,7 +83,7 @@ def read_model(path: Path, roles: ColumnRoles = _NO_ROLES) -> Model:
 
 
 def get_source(saved: Saved | SurvivalModel) -> FileMetadata:
-    """Return the details of the training file. A calibrator that was fitted in Python has none."""
+    """Return the details of the training file. A calibrator that was fitted in Python may have none."""
     return saved.file_metadata if isinstance(saved.file_metadata, FileMetadata) else FileMetadata()
 
 

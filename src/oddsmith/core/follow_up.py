@@ -102,6 +102,14 @@ def mark_causes(causes: Array, cause: object) -> Bools:
     raise InputError(f"{problem}; give one of {listed(labels)} as cause=, or cause='any' for any event")
 
 
+def check_within_follow_up(horizon: float, end: float) -> None:
+    if horizon > end:
+        raise InputError(
+            f"a horizon of {horizon:.15g} is beyond the follow-up, which ends at {end!r}; "
+            "give one up to that, in the units of the durations"
+        )
+
+
 def name_outcome(is_counted: Bools, cause: object, horizon: float) -> str:
     """What a risk is of, in words. `is_counted` is from `mark_causes`."""
     if is_counted.all():

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from oddsmith import odds
 from oddsmith.core import storage
 from oddsmith.core.arrays import Array, Floats
-from oddsmith.core.follow_up import ANY_CAUSE, mark_causes
+from oddsmith.core.follow_up import ANY_CAUSE, check_within_follow_up, mark_causes
 from oddsmith.core.inputs import as_finite, check_number
 from oddsmith.core.storage import PathLike, require, stored
 from oddsmith.data.files.metadata import FileMetadata
@@ -304,11 +304,7 @@ class SurvivalModel(SurvivalMethods):
         return self
 
     def check_horizon(self, horizon: float) -> None:
-        if horizon > self.max_horizon_:
-            raise InputError(
-                f"a horizon of {horizon:.15g} is beyond the follow-up, which ends at {self.max_horizon_!r}; "
-                "give one up to that, in the units of the durations"
-            )
+        check_within_follow_up(horizon, self.max_horizon_)
 
     def compute_states(
         self, X: TableLike, times: ArrayLike, n_jobs: int | None, unseen: Counter[str] | None

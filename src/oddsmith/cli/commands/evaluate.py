@@ -88,19 +88,18 @@ def _evaluate_score(
 ) -> reports.Reported:
     if outputs.grades:
         raise InputError("--grades needs probabilities here; for a score, run oddsmith grade")
-    if outputs.report or costs.given or rows.roles.by or rows.roles.time or rows.follow_up:
+    if outputs.report or costs.given or rows.roles.by or rows.roles.time:
         raise InputError(
-            "--report, --by, --time, --duration, --threshold and costs need probabilities; for a score, give "
-            "them to oddsmith calibrate"
+            "--report, --by, --time, --threshold and costs need probabilities; for a score, give them "
+            "to oddsmith calibrate"
         )
     scores = read_ranking(rows, names, decreasing)
     if len(scores) > 1:
         raise InputError("give --score one column; oddsmith compare takes several")
     plots = parse_plots(outputs.plot, ranking.PLOTS)
     (values,) = scores.values()
-    result = ranking.evaluate_ranking(
-        rows.y, values, positive=get_positive(rows.classes), is_negated=bool(decreasing), **rows.row_arguments
-    )
+    shared = rows.name_outcome(positive=get_positive(rows.classes)) | rows.row_arguments
+    result = ranking.evaluate_ranking(rows.y, values, is_negated=bool(decreasing), **shared)
     found = result.discrimination
     facts: Facts = {
         "AUC": format_estimate("auc", found.auc),

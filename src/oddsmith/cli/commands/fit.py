@@ -14,6 +14,7 @@ from oddsmith.cli.saved import list_files, read_model
 from oddsmith.cli.summaries import summarise_model, summarise_rows, summarise_survival
 from oddsmith.core.arrays import Integers
 from oddsmith.core.facts import format_facts
+from oddsmith.core.follow_up import check_within_follow_up
 from oddsmith.data.files.features import choose_features, convert_features, refuse_follow_up_times
 from oddsmith.data.files.follow_up import find_cause
 from oddsmith.data.files.labelled import LabelledFile
@@ -135,7 +136,7 @@ def fit(
 
     model = replace(estimator.model_, file_metadata=_describe_source(rows, offset, left_out))
     if isinstance(model, SurvivalModel):
-        if roles.horizon is not None:  # it is saved as the default
+        if roles.horizon is not None:  # of a table on disk, only the fit has read every duration
             model.check_horizon(roles.horizon)
         summary = summarise_survival(model)
     else:
@@ -189,10 +190,15 @@ def _check_evaluation(evaluate: bool, costs: CostOptions, cannot_refit: bool) ->
 def _check_survival(
     roles: ColumnRoles, fitting: estimators.FitFlags, costs: CostOptions, evaluate: bool, cannot_refit: bool
 ) -> None:
-    if fitting.model != "calibrated" or roles.counts or cannot_refit:
+    if fitting.model != "calibrated":
         raise InputError(
-            "--model, --counts, --validation, --offset and --warm-start do not go with --duration"
+            f"--model {fitting.model} cannot learn from follow-up times; leave out --model, and --duration "
+            "will fit a survival model"
         )
+    if roles.counts:
+        raise InputError("a survival model takes no --counts; give each subject a row")
+    if cannot_refit:
+        raise InputError("a survival model takes no --validation, --offset or --warm-start; leave them out")
     if costs.given and not evaluate:
         raise InputError(
             "a survival model keeps no costs or threshold; give them to predict, or add --report"
@@ -223,6 +229,8 @@ def _read_rows(
     if on_disk is None:
         as_written = [name for name, given in types.items() if given in ("category", "text", "date")]
         rows = LabelledFile(file, roles, [*as_written, *kept], earlier.classes if earlier else None)
+        if rows.follow_up and roles.horizon is not None:
+            check_within_follow_up(roles.horizon, float(rows.follow_up["duration"].max()))
     else:
         rows = LabelledParquet(file, on_disk, roles)
     if rows.coding:
