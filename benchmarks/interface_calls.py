@@ -8,8 +8,11 @@ from typing import NamedTuple
 import matplotlib.figure
 import numpy as np
 from interface_inputs import HORIZON, Inputs
+from scipy.special import expit, logit, softmax
+from sklearn.calibration import CalibratedClassifierCV, calibration_curve
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score, roc_curve
+from sklearn.model_selection import train_test_split
 
 import oddsmith
 from oddsmith import Calibrator, Policy, decision, drift, fairness, metrics, odds, planning, shift
@@ -23,7 +26,7 @@ N_SEARCHED = 100  # rows whose counterfactuals are found
 class Family(NamedTuple):
     name: str
     yardstick: str
-    reference: Call
+    reference: Call | dict[str, Call]  # one for the family, or one for each call
     calls: dict[str, Call]
 
 
@@ -39,7 +42,8 @@ def list_families(d: Inputs) -> list[Family]:
         Family("Adapt and monitor a model", *predict, adapting(d)),
         Family("Show, save and export", *predict, exporting(d)),
         Family("Calibrate", "a logistic regression", lambda: fit_logistic(d), calibrating(d)),
-        Family("Metrics", *auc, measuring(d)),
+        Family("With a peer", "scikit-learn's or SciPy's", *pair_with_peers(d)),
+        Family("Other metrics", *auc, measuring(d)),
         Family("Metrics at a horizon", *auc, measuring_at_horizon(d)),
         Family("Evaluate", *auc, evaluating(d)),
         Family("Fairness and grades", *auc, grouping(d)),
@@ -87,6 +91,7 @@ def predicting(d: Inputs) -> dict[str, Call]:
     return {
         **{name: lambda name=name: getattr(d["model"], name)(d.X) for name in methods},
         "score": lambda: d["model"].score(d.X, d.y),
+        "flags": lambda: d["model"].flags(d.X),
         "predict_risk_interval": lambda: d["intervals"].predict_risk_interval(d.X),
         "decide": lambda: d["model"].decide(d.X, Policy(1, 4), reasons=0),
         "additive predict_risk": lambda: d["additive"].predict_risk(d.X),
@@ -139,6 +144,8 @@ def exporting(d: Inputs) -> dict[str, Call]:
         "load": lambda: oddsmith.load(d["saved"]),
         "open_saved": lambda: oddsmith.open_saved(d["saved"]),
         "to_onnx": lambda: d["model"].to_onnx("model.onnx"),
+        "Calibrator.to_onnx": lambda: d["calibrator"].to_onnx("calibrator.onnx"),
+        "warm_up, when all is compiled": lambda: oddsmith.warm_up(d["saved"]),
         "onnx_inputs": lambda: d["model"].onnx_inputs(d.X),
         "to_sql": lambda: d["additive"].to_sql("loans"),
         "to_calculator": lambda: d["additive"].to_calculator(),
@@ -146,17 +153,46 @@ def exporting(d: Inputs) -> dict[str, Call]:
 
 
 def calibrating(d: Inputs) -> dict[str, Call]:
-    column = np.asarray(d.score)[:, None]
     return {
         "Calibrator.fit": partial(d.prepare, "calibrator"),
         "Calibrator.fit, three classes": lambda: Calibrator("probability").fit(d.p3, d.y3),
         "Calibrator.fit, horizon": lambda: Calibrator("probability").fit(d.p, d.followed, horizon=HORIZON),
         "Calibrator.predict_proba": lambda: d["calibrator"].predict_proba(d.score),
-        "CalibratedClassifier.fit": lambda: oddsmith.CalibratedClassifier(LogisticRegression()).fit(
-            column, d.y
-        ),
-        "train_calibrate_test_split": lambda: oddsmith.train_calibrate_test_split(d.X, d.y),
     }
+
+
+def pair_with_peers(d: Inputs) -> tuple[dict[str, Call], dict[str, Call]]:
+    """The peers' calls and ours, under the same names."""
+    column = np.asarray(d.score)[:, None]
+    labelled = d.y, d.p
+    pairs = {
+        "log_loss": (log_loss, metrics.log_loss, labelled),
+        "brier_score": (brier_score_loss, metrics.brier_score, labelled),
+        "auc": (roc_auc_score, metrics.auc, labelled),
+        "roc_curve": (roc_curve, metrics.roc_curve, labelled),
+        "reliability_curve": (
+            partial(calibration_curve, n_bins=10, strategy="quantile"),
+            metrics.reliability_curve,
+            labelled,
+        ),
+        "CalibratedClassifier.fit": (
+            CalibratedClassifierCV(LogisticRegression(), ensemble=False).fit,
+            oddsmith.CalibratedClassifier(LogisticRegression()).fit,
+            (column, d.y),
+        ),
+        "train_calibrate_test_split": (
+            partial(train_test_split, stratify=d.y),
+            oddsmith.train_calibrate_test_split,
+            (d.X, d.y),
+        ),
+        "to_score": (logit, odds.to_score, (d.p,)),
+        "to_probability": (expit, odds.to_probability, (d.score,)),
+        "softmax": (lambda logits: softmax(np.asarray(logits), axis=1), odds.softmax, (d.p3,)),
+    }
+    return (
+        {name: partial(peer, *arguments) for name, (peer, _, arguments) in pairs.items()},
+        {name: partial(ours, *arguments) for name, (_, ours, arguments) in pairs.items()},
+    )
 
 
 def measuring(d: Inputs) -> dict[str, Call]:
@@ -166,7 +202,7 @@ def measuring(d: Inputs) -> dict[str, Call]:
         "classification_rates": lambda: metrics.classification_rates(d.y, d.p, 0.3),
         "pool_estimates": lambda: metrics.pool_estimates(estimates),
     }
-    names = [name for name in metrics.__all__ if name.islower()]
+    names = [name for name in metrics.__all__ if name.islower() and name not in pair_with_peers(d)[0]]
     return {name: partial(getattr(metrics, name), d.y, d.p) for name in names} | special
 
 
@@ -251,11 +287,10 @@ def deciding(d: Inputs) -> dict[str, Call]:
 
 def converting(d: Inputs) -> dict[str, Call]:
     return {
-        **{f.__name__: partial(f, d.p) for f in (odds.to_score, odds.to_odds, odds.from_odds, odds.classify)},
-        **{f.__name__: partial(f, d.score) for f in (odds.to_probability, odds.multiplier)},
+        **{f.__name__: partial(f, d.p) for f in (odds.to_odds, odds.from_odds, odds.classify)},
+        "multiplier": lambda: odds.multiplier(d.score),
         "update": lambda: odds.update(d.p, 0.5),
         "cutoff": lambda: odds.cutoff(0.3),
-        "softmax": lambda: odds.softmax(d.p3),
     }
 
 

@@ -34,6 +34,7 @@ COMMANDS = {
     "plan": "plan --prevalence 0.1 --auc 0.8 --parameters 20",
     "export": "export additive.odds -o out.sql --table loans",
     "describe": "describe model.odds",
+    "warm-up": "warm-up model.odds",
 }
 
 

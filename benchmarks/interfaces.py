@@ -12,20 +12,24 @@ import re
 import sys
 import tempfile
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
 
 import interface_calls
 import interface_commands
 import polars as pl
+from interface_calls import Call
 from interface_inputs import Inputs
 
 from oddsmith.cli import COMMANDS
 
 WAYS = ["arrays", "pandas", "polars", "shell"]
 REPEAT_FOR = 0.1  # seconds
+NOT_TIMED = ["log_model", "save_model", "load_model"]  # `save` or `load`, and then MLflow's own work
 API_PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 
 Clock = Callable[[], float]
@@ -36,7 +40,7 @@ def processor_time() -> float:
     return time.process_time() + times.children_user + times.children_system
 
 
-def time_call(call: interface_calls.Call, d: Inputs, clock: Clock) -> float:
+def time_call(call: Call, d: Inputs, clock: Clock) -> float:
     """The least time of a few calls. One that first had to prepare its model does not count."""
     times: list[float] = []
     while sum(times) < REPEAT_FOR and len(times) < 5:
@@ -49,21 +53,36 @@ def time_call(call: interface_calls.Call, d: Inputs, clock: Clock) -> float:
     return min(times)
 
 
-def time_families(n_rows: int, way: str, words: list[str], clock: Clock, warm_up: bool) -> Iterator[dict]:
+def measure_memory(call: Call) -> float:
+    """The most MB that Python and NumPy held for a call. Polars and the kernels are not traced."""
+    tracemalloc.start()
+    call()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def time_families(n_rows: int, way: str, options: argparse.Namespace) -> Iterator[dict]:
+    clock = processor_time if options.processor_time else time.perf_counter
     d = Inputs(n_rows, way)
+
+    @cache  # a yardstick serves many calls
+    def time_warm(call: Call) -> float:
+        if n_rows == options.rows[0] and way != "shell":
+            call()  # imports modules, and compiles or loads kernels
+        return time_call(call, d, clock)
+
     for family in (interface_commands if way == "shell" else interface_calls).list_families(d):
-        names = [name for name in family.calls if any(word in f"{family.name} {name}" for word in words)]
-        seconds = {}
-        for name, call in ({"yardstick": family.reference} | family.calls).items():
-            if name in names or (names and name == "yardstick"):
-                if warm_up and (way != "shell" or name == "yardstick"):
-                    call()  # imports modules, and compiles or loads kernels
-                seconds[name] = time_call(call, d, clock)
-        for name in names:
-            ratio = seconds[name] / seconds["yardstick"]
-            print(f"{n_rows:>9} {way:6} {seconds[name]:9.4f} s {ratio:8.1f} x  {name}", file=sys.stderr)
+        for name, call in family.calls.items():
+            if not any(word in f"{family.name} {name}" for word in options.words):
+                continue
+            seconds = time_warm(call)
+            reference = family.reference[name] if isinstance(family.reference, dict) else family.reference
+            ratio = seconds / time_warm(reference)
+            memory = f"{measure_memory(call):8.1f} MB" if options.memory and way != "shell" else ""
+            print(f"{n_rows:>9} {way:6} {seconds:9.4f} s {ratio:8.1f} x {memory} {name}", file=sys.stderr)
             row = {"family": family.name, "yardstick": family.yardstick, "call": name, "way": way}
-            yield row | {"rows": n_rows, "seconds": seconds[name], "ratio": ratio}
+            yield row | {"rows": n_rows, "seconds": seconds, "ratio": ratio}
 
 
 def round_figure(value: float) -> str:
@@ -93,7 +112,7 @@ def list_untimed(calls: list[str]) -> list[str]:
     """The functions and methods in the list of public names, and the commands, that no call is named for."""
     tables = "\n".join(line.split("|")[2] for line in API_PAGE.read_text().splitlines() if line[:1] == "|")
     names = [*re.findall(r"`([a-z_]+)`", tables), *(f"oddsmith {name}" for name in COMMANDS)]
-    return [name for name in names if not re.search(rf"\b{name}\b", " ".join(calls))]
+    return [name for name in names if not re.search(rf"\b{name}\b", " ".join(calls + NOT_TIMED))]
 
 
 def main() -> None:
@@ -102,14 +121,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 200_000])
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     parser.add_argument("--processor-time", action="store_true", help="for a busy machine")
+    parser.add_argument("--memory", action="store_true", help="also give each call's peak memory")
     options = parser.parse_args()
-    clock = processor_time if options.processor_time else time.perf_counter
     warnings.simplefilter("ignore")
     rows = []
     for n_rows in options.rows:
         for way in options.ways:
             with tempfile.TemporaryDirectory() as folder, chdir(folder):
-                rows += time_families(n_rows, way, options.words, clock, warm_up=n_rows == options.rows[0])
+                rows += time_families(n_rows, way, options)
     if not rows:
         raise SystemExit("no call has such a name")
     print_table(pl.DataFrame(rows))

@@ -223,16 +223,20 @@ def _divide(merits: Floats, may_follow: Bools, count: int) -> list[int]:
     """Where each of `count` spans ends, in the division of greatest total merit. Empty if none is allowed."""
     best = np.full(merits.shape, -np.inf)  # [i, j]: of the divisions whose last span is that one
     best[0] = merits[0]
-    earlier_starts = []
+    earlier_bests = []
+    starts, ends = np.nonzero(merits > -np.inf)  # few spans are allowed, so only those are extended
+    may_precede = may_follow[:, starts, ends]
     for _ in range(count - 1):
-        options = np.where(may_follow, best[:, :, None], -np.inf)
-        earlier_starts.append(options.argmax(axis=0))
-        best = options.max(axis=0) + merits
+        earlier_bests.append(best)
+        best_before = np.where(may_precede, best[:, starts], -np.inf).max(axis=0)
+        best = merits.copy()
+        best[starts, ends] += best_before
     if best[:, -1].max() == -np.inf:
         return []
     bounds = [len(merits) - 1, int(best[:, -1].argmax())]
-    for starts in reversed(earlier_starts):
-        bounds.append(int(starts[bounds[-1], bounds[-2]]))
+    for earlier in reversed(earlier_bests):
+        end, start = bounds[-2:]
+        bounds.append(int(np.where(may_follow[:, start, end], earlier[:, start], -np.inf).argmax()))
     return bounds[-2::-1]
 
 
