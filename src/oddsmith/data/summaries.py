@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Final, NamedTuple, Self
 
 import numpy as np
@@ -39,8 +40,10 @@ class CellCounts(NamedTuple):
     def from_column(cls, raw: RawColumn) -> "CellCounts":
         raw = raw_columns.as_categories(raw)
         counts = raw.count_rows()
-        texts = raw.values
-        if not counts.all() or set(map(type, texts)) != {str}:
+        if set(map(type, raw.values)) == {str}:
+            texts = list(compress(raw.values, counts.tolist()))
+            counts = counts[counts > 0]
+        else:
             rows: Counter[str] = Counter()
             for index, value in raw.find_used().items():
                 if (name := category_name(value)) is not None:

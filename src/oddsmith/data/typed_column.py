@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import get_args
 
 import numpy as np
@@ -19,6 +20,7 @@ from oddsmith.data.text.reading import ColumnReader
 from oddsmith.errors import listed, warn
 
 NANOSECONDS_PER_DAY = 86_400e9
+_FEW_VALUES = 100
 
 
 @stored("column")
@@ -45,7 +47,7 @@ class Column:
     def __post_init__(self) -> None:
         require(isinstance(self.name, str) and self.kind in get_args(Kind), "a named, typed column")
         require(isinstance(self.origin, int) and abs(self.origin) <= 2**64, "a whole number as the origin")
-        require(all(isinstance(name, str) for name in self.categories), "categories as text")
+        require(all(map(isinstance, self.categories, repeat(str))), "categories as text")
         require(all(isinstance(text, str) for text in self.notes + self.levels), "notes and levels as text")
         require(all(isinstance(text, str | None) for text in (self.dropped, self.suspected_leak)), "reasons")
         require(all(isinstance(code, float) for code in self.special_values), "special values as numbers")
@@ -116,7 +118,10 @@ class Column:
             return self._read_dates(raw.values)
         if self.kind == TEXT:
             return self._read_texts(raw)
-        positions = np.array([*map(self.locate, raw.values), -1], np.int32)
+        # A categorical dtype may list thousands of values that no row holds, and new ones are slow to match.
+        used = raw.find_used() if len(raw.values) > _FEW_VALUES else dict(enumerate(raw.values))
+        positions = np.full(len(raw.values) + 1, -1, np.int32)
+        positions[list(used)] = list(map(self.locate, used.values()))
         return self._read_levels(raw, positions) if self.levels else positions.take(raw.indices)
 
     def locate(self, value: object) -> int:

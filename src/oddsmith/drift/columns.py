@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,7 @@ class CategoryProfile:
         codes, names = column
         own_bins = {name: position for position, name in enumerate(self.names)}
         other_bin = len(own_bins)
-        bin_by_code = [other_bin + 1, *(own_bins.get(name, other_bin) for name in names)]  # from code −1
+        bin_by_code = [other_bin + 1, *map(own_bins.get, names, repeat(other_bin))]  # from code −1
         count_by_code = np.bincount(np.add(codes, 1, dtype=np.intp), weights, len(bin_by_code))
         return np.bincount(bin_by_code, count_by_code, other_bin + 2)
 

@@ -139,7 +139,9 @@ def test_scores_are_the_same_whether_the_rows_are_routed_or_read_from_the_leaves
 
 
 @pytest.mark.parametrize(("n_threads", "n_features", "n_outputs"), [(1, 3, 7), (3, 37, 11)])
-def test_building_all_roots_at_once_changes_nothing(thread_counts, monkeypatch, n_threads, n_features, n_outputs):
+def test_building_all_roots_at_once_changes_nothing(
+    thread_counts, monkeypatch, n_threads, n_features, n_outputs
+):
     data = reference.random_data(9000, n_features, n_outputs)
     params = BoosterParams(SOFTMAX, max_leaves=4, subsample=0.9, by_gradient=True)
     one_by_one = fit(data, params, 2)
