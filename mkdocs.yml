@@ -46,6 +46,7 @@ nav:
       - guide/tutorial-scores.md
   - Guide:
       - guide/fitting.md
+      - guide/progress.md
       - guide/switching.md
       - guide/tables.md
       - guide/codes.md
@@ -77,6 +78,7 @@ nav:
       - reference/evaluation.md
       - reference/saved-models.md
       - reference/results.md
+      - reference/progress.md
       - reference/errors.md
       - reference/odds.md
       - reference/metrics.md

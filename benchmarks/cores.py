@@ -101,7 +101,7 @@ class Timeline:
         self.last_reading = reading
         self.spans.append((start, self.now, in_team))
 
-    def map(self, pool, task, items, max_at_once=MANY_CORES, while_waiting=None):
+    def map(self, pool, task, items, max_at_once=MANY_CORES):
         self.record()
         free_at = [self.now] * min(pool.size, max_at_once)
         results = []

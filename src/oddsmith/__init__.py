@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
     from oddsmith import planning as planning
     from oddsmith import shift as shift
     from oddsmith.calibration.calibrator import Calibrator as Calibrator
+    from oddsmith.core.progress import Progress as Progress
     from oddsmith.decision import Policy as Policy
     from oddsmith.decision import PredictionSets as PredictionSets
     from oddsmith.errors import DataLostError as DataLostError
@@ -68,6 +69,7 @@ _HOMES = {
     "DataLostError": "errors",
     "ModelFileError": "errors",
     "OddsmithWarning": "errors",
+    "Progress": "core.progress",
     "Policy": "decision",
     "PredictionSets": "decision",
 }

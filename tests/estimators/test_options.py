@@ -139,8 +139,8 @@ def test_progress_only_ever_rises(classifier, mixed):
     events, (X, y) = [], mixed()
     watched = classifier().fit(X, y, progress=events.append)
     done = [event.done for event in events]
-    assert done == sorted(done) and done[0] > 0 and done[-1] <= 1
-    assert all(0 < event.training_loss < np.log(2) for event in events)
+    assert done == sorted(done) and done[-1] == 1
+    assert all(0 < event.training_loss < np.log(2) for event in events if not np.isnan(event.training_loss))
     assert_array_equal(watched.predict_proba(X), classifier().fit(X, y).predict_proba(X))
 
 

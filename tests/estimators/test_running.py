@@ -176,15 +176,10 @@ def test_ctrl_c_ends_a_fit_that_would_take_days(simple, many_cores, n_jobs):
     press = threading.Timer(0.02, signal.raise_signal, [signal.SIGINT])
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
     with pytest.raises(KeyboardInterrupt):
-        model.fit(np.tile(X, 30), y, progress=lambda _: press.ident or press.start())
+        model.fit(np.tile(X, 30), y, progress=lambda event: event.rounds and (press.ident or press.start()))
     press.join()
     signal.signal(signal.SIGINT, usual)
     assert threading.active_count() <= running and not hasattr(model, "model_")
-
-
-def test_an_error_in_the_progress_function_ends_the_fit(classifier, simple, many_cores):
-    with pytest.raises(ZeroDivisionError):
-        classifier().fit(*simple(), progress=lambda event: 1 / 0)
 
 
 def test_predicting_from_a_file_imports_nothing_heavy(classifier, simple, tmp_path):

@@ -58,7 +58,7 @@ def test_figures_agree_with_scikit_learns_cross_validation():
     X, y = table()
     p = cross_val_predict(GaussianNB(), X, y, cv=make_folds(y, 5), method="predict_proba")
     calls = []
-    result = cross_evaluate(GaussianNB(), X, y, progress=lambda *call: calls.append(call))
+    result = cross_evaluate(GaussianNB(), X, y, progress=lambda done, total: calls.append((done, total)))
     assert result.figures["log_loss"].value == pytest.approx(log_loss(y, p))
     assert calls == [(done, 5) for done in range(1, 6)]
     constant, logistic = result.baselines["log_loss"]

@@ -21,8 +21,9 @@ def two_threads():
 
 
 def test_a_fit_lifts_the_limit_even_if_it_fails():
-    def fail(_):
-        raise ValueError(count_threads())
+    def fail(event):
+        if event.rounds:
+            raise ValueError(count_threads())
 
     with pytest.raises(ValueError, match=r"^\{1\}$"):
         GradientBoostingClassifier(n_estimators=2).fit(np.arange(8)[:, None], [0, 1] * 4, progress=fail)

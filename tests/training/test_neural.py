@@ -119,7 +119,8 @@ def test_in_time_order_refits_predict_and_progress_never_falls(fit):
     events = []
     model = fit(X, y, time=np.arange(2000), progress=events.append)
     assert np.abs(model.predict_risk(X) - expit(log_odds)).mean() < 0.07
-    assert {event.held_out_loss is None for event in events if event.stage == "neural"} == {True, False}
+    rounds = [event for event in events if event.stage == "neural" and event.training_loss > 0]
+    assert {event.held_out_loss is None for event in rounds} == {True, False}
     assert (np.diff([event.done for event in events]) >= 0).all()
 
 
@@ -129,7 +130,7 @@ def test_it_stops_when_the_time_is_up(fit, monkeypatch):
     monkeypatch.setattr(stacking.FitMonitor, "measure_time_used", lambda _: 2.0 * count_rounds())
 
     def count_rounds():
-        return sum(event.stage == "neural" for event in events)
+        return sum(event.stage == "neural" and event.training_loss > 0 for event in events)
 
     fit(X, y, {"time_limit": 100}, progress=events.append)
     assert count_rounds() == 1

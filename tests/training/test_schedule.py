@@ -100,8 +100,8 @@ def test_progress_comes_in_the_callers_thread_and_never_falls(numbers):
         *numbers, progress=lambda event: events.append((threading.get_ident(), event.stage, event.done))
     )
     thread_ids, stages, done = zip(*events, strict=True)
-    assert set(thread_ids) == {threading.get_ident()} and len(set(stages)) == 4
-    assert done[0] >= 0 and (np.diff(done) >= 0).all() and 0.75 <= done[-1] <= 1
+    assert set(thread_ids) == {threading.get_ident()} and sum("trees" in each for each in set(stages)) == 4
+    assert done[0] == 0 and (np.diff(done) >= 0).all() and done[-1] == 1
 
 
 def fail():
@@ -124,7 +124,9 @@ def test_endless_members_are_stopped(monkeypatch, numbers, cause):
     n_threads = threading.active_count()
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
     with pytest.raises(KeyboardInterrupt if cause == "ctrl_c" else MemoryError):
-        CalibratedBoostingClassifier(n_jobs=5).fit(*numbers, progress=lambda _: actions[cause]())
+        CalibratedBoostingClassifier(n_jobs=5).fit(
+            *numbers, progress=lambda event: event.rounds and actions[cause]()
+        )
     signal.signal(signal.SIGINT, usual)
     assert threading.active_count() <= n_threads
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any
 
+from oddsmith.core.progress import Progress, ProgressFunction
 from oddsmith.core.results import to_plain
 from oddsmith.errors import OddsmithWarning
 
@@ -77,6 +78,7 @@ _ARGUMENTS_TO_OPTIONS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(?<!['\w])sample_weight\b": "--weight",
     r"(?<!['\w])(false|base|time)_(positive|negative|rate|limit)\b": r"--\1-\2",
 }
+_DESCRIPTION_WIDTH = 38  # so that a progress bar stays in place as the stages change
 _QUOTED_OR_NUMBER = re.compile(r"""('.*?'|".*?")|\d[\d.,e+-]*""")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -126,17 +128,24 @@ def format_command(arguments: Sequence[object]) -> str:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float, float], None]]:
-    """Yield a function of (done, total) that updates a bar. The bar is drawn only on a terminal."""
+def progress_bar(title: str) -> Iterator[ProgressFunction]:
+    """Yield a `progress` function that updates a bar. The bar is drawn only on a terminal."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield lambda event: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as Bar
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+        def show(event: Progress) -> None:
+            fold = "" if event.fold is None else f", fold {event.fold + 1}"
+            stage = event.stage.replace("_", " ")
+            description = f"{title}{fold}: {stage}".ljust(_DESCRIPTION_WIDTH)
+            bar.update(task, description=description, completed=event.done, total=1)
+
+        yield show
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:

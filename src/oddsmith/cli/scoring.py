@@ -15,6 +15,7 @@ from oddsmith.cli import console
 from oddsmith.cli.arguments import ScoreColumns
 from oddsmith.cli.saved import Saved, get_source, refuse_fingerprinted_rows
 from oddsmith.core.arrays import Array, Floats
+from oddsmith.core.progress import Progress
 from oddsmith.data.files.casting import SchemaCaster
 from oddsmith.data.files.labelled import LabelledFile, require_scores
 from oddsmith.data.files.metadata import FileMetadata
@@ -81,7 +82,7 @@ class Scorer:
                 as_written = pl.DataFrame({name: cells[own] for name, own in caster.names_in_file.items()})
                 yield ScoredBatch(self.n_rows, kept_cells, X, offset, p, values, as_written)
                 self.n_rows += len(cells)
-                show_progress(fraction_read, 1)
+                show_progress(Progress("reading", fraction_read))
         caster.finish()
         if isinstance(self.saved, Model):
             self.saved.warn_of_unseen(unseen)

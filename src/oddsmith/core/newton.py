@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from oddsmith.core.arrays import Bools, Floats
+from oddsmith.core.progress import checkpoint
 
 Objective = Callable[[Floats], tuple[float, Floats, Floats]]  # the loss, its gradient and its Hessian
 
@@ -20,6 +21,7 @@ def minimise(objective: Objective, start: Floats, non_negative: Bools | None = N
     point = start
     loss, gradient, hessian = objective(point)
     for _ in range(_MAX_STEPS):
+        checkpoint()
         step = _newton_step(point, gradient, hessian, non_negative)
         if -(gradient @ step) < _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * loss:
             return point + step, hessian

@@ -10,6 +10,7 @@ from typing import Final
 import numpy as np
 
 from oddsmith.core.arrays import Array, Integers
+from oddsmith.core.progress import checkpoint
 from oddsmith.data import summaries
 from oddsmith.data.column_options import NO_REQUEST, ColumnRequest
 from oddsmith.data.columns import RawColumn
@@ -46,9 +47,13 @@ def type_columns(
 ) -> Iterator[tuple[Column, Array]]:
     """Type some columns of a table in memory, and read them."""
     asked = [requests.get(position, NO_REQUEST) for position in positions]
-    found = list(map(partial(summaries.summarise_column, frame), positions, asked))
+    found = []
+    for position, request in zip(positions, asked, strict=True):
+        checkpoint()
+        found.append(summaries.summarise_column(frame, position, request))
     guessed = guess_columns([summary for summary, _ in found], asked, frame.conventions)
     for column, request in zip(guessed, asked, strict=True):
+        checkpoint()
         summary, raw = found.pop(0)  # so that its memory is freed once it is read
         if raw is None:
             column = column.drop(str(summary.dropped), in_matrix=not frame.named)

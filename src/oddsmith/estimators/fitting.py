@@ -18,6 +18,7 @@ from sklearn.utils import Tags
 from oddsmith.core.arrays import Array
 from oddsmith.core.event import find_class
 from oddsmith.core.inputs import as_weights, check_same_index, encode_labels, factorize
+from oddsmith.core.progress import ProgressFunction, reporting_to
 from oddsmith.core.storage import Storable
 from oddsmith.data.column_options import ColumnOptions, ColumnTypes, SpecialValues
 from oddsmith.data.duplicates import Duplicates
@@ -31,7 +32,6 @@ from oddsmith.training.dataset import Dataset
 from oddsmith.training.inputs import Validation, is_dask_collection, make_dataset
 from oddsmith.training.intake import IntakeOptions
 from oddsmith.training.partitioned.table import make_empty_table
-from oddsmith.training.progress import Progress
 from oddsmith.training.survival.mistakes import refuse_follow_up_as_labels
 from oddsmith.training.train import FitConfig, train
 from oddsmith.training.weights import ClassWeight
@@ -97,7 +97,7 @@ class BoostedClassifier(ModelMethods, ClassifierMixin, TranslatingEstimator):
         counts: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         validation: Validation | None = None,
-        progress: Callable[[Progress], object] | None = None,
+        progress: ProgressFunction | None = None,
     ) -> Self:
         """Fit the model.
 
@@ -134,8 +134,8 @@ class BoostedClassifier(ModelMethods, ClassifierMixin, TranslatingEstimator):
             its probabilities are for their population, and they are no longer a test set. It needs X in
             memory.
         progress : callable, optional
-            It is called several times a second with an event that has `stage`, `done` (from 0 to 1),
-            `rounds`, `training_loss` and `held_out_loss`.
+            It is called with a `Progress` event about once a second, or more often. It can end the fit by
+            raising an exception, or keep the model so far by raising `StopIteration`.
 
         Returns
         -------
@@ -150,7 +150,7 @@ class BoostedClassifier(ModelMethods, ClassifierMixin, TranslatingEstimator):
         >>> model.classes_.tolist()
         ['no', 'yes']
         """
-        monitor = start_monitor(self.time_limit, progress)
+        monitor = start_monitor(self.time_limit)
         refuse_follow_up_as_labels(y)
         if getattr(y, "shape", ())[1:] == (1,):  # scikit-learn's checks look for these words
             message = "A column-vector y was passed when a 1d array was expected; its one column is used"
@@ -169,30 +169,33 @@ class BoostedClassifier(ModelMethods, ClassifierMixin, TranslatingEstimator):
             expects_more_rows=bool(getattr(self, "warm_start", False)),
             trims_weights=self._trims_weights,
         )
-        dataset = make_dataset(
-            X,
-            y,
-            sample_weight,
-            groups,
-            time,
-            offset,
-            validation,
-            earlier,
-            self.n_jobs,
-            counts=counts,
-            options=options,
-        )
-        config = replace(
-            self._make_config(dataset, seed, earlier),
-            recorded_options=record_options(self),
-            positive=self.positive,
-            class_weight=self.class_weight,
-            monotonic_cst=self.monotonic_cst,
-            interaction_cst=self.interaction_cst,
-            n_jobs=self.n_jobs,
-            seed=seed,
-        )
-        self.model_ = train(dataset, config, monitor)
+        # Intervals come from further fits, which would get no rounds.
+        with reporting_to(progress, can_finish_early=not getattr(self, "intervals", False)):
+            dataset = make_dataset(
+                X,
+                y,
+                sample_weight,
+                groups,
+                time,
+                offset,
+                validation,
+                earlier,
+                self.n_jobs,
+                counts=counts,
+                options=options,
+            )
+            config = replace(
+                self._make_config(dataset, seed, earlier),
+                recorded_options=record_options(self),
+                positive=self.positive,
+                class_weight=self.class_weight,
+                monotonic_cst=self.monotonic_cst,
+                interaction_cst=self.interaction_cst,
+                n_jobs=self.n_jobs,
+                seed=seed,
+            )
+            model = train(dataset, config, monitor)
+        self.model_ = model
         return self
 
     def score(

@@ -1,6 +1,6 @@
 """The options that all the boosted estimators treat alike: the seed, the time limit, and what is saved."""
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -10,18 +10,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from oddsmith.core.inputs import check_number
-from oddsmith.errors import InputError
-from oddsmith.training.progress import FitMonitor, Progress
+from oddsmith.core.progress import report
+from oddsmith.training.progress import FitMonitor
 
 Seed = int | np.random.RandomState | np.random.Generator | None
 
 
-def start_monitor(time_limit: float | None, progress: Callable[[Progress], object] | None) -> FitMonitor:
+def start_monitor(time_limit: float | None) -> FitMonitor:
     if time_limit is not None:
         check_number("time_limit", time_limit, 0, above=True)
-    if progress is not None and not callable(progress):
-        raise InputError(f"progress must be a function that takes one event; got {progress!r}")
-    return FitMonitor(time_limit, progress)
+    return FitMonitor(time_limit, report, can_finish_early=True)
 
 
 def draw_seed(random_state: Seed) -> int:

@@ -1,6 +1,6 @@
 """`CalibratedBoostingSurvival`: the default model for time-to-event outcomes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from oddsmith.core.follow_up import CENSORED, FollowUpLike, as_follow_up
 from oddsmith.core.inputs import as_weights, check_choice, check_same_index
+from oddsmith.core.progress import ProgressFunction, reporting_to
 from oddsmith.data.column_options import ColumnOptions, ColumnTypes, SpecialValues
 from oddsmith.data.duplicates import Duplicates
 from oddsmith.data.frame import TableLike
@@ -22,7 +23,6 @@ from oddsmith.metrics.concordance import compute_concordance
 from oddsmith.model.survival import SurvivalMethods, SurvivalModel
 from oddsmith.training.constraints import MonotonicCst
 from oddsmith.training.intake import IntakeOptions
-from oddsmith.training.progress import Progress
 from oddsmith.training.recipe import EFFORTS, Effort
 from oddsmith.training.survival.subjects import read_subjects
 from oddsmith.training.survival.train import SurvivalConfig, train_survival
@@ -125,7 +125,7 @@ class CalibratedBoostingSurvival(SurvivalMethods, TranslatingEstimator):
         groups: ArrayLike | None = None,
         time: ArrayLike | None = None,
         *,
-        progress: Callable[[Progress], object] | None = None,
+        progress: ProgressFunction | None = None,
     ) -> Self:
         """Fit the model.
 
@@ -146,8 +146,8 @@ class CalibratedBoostingSurvival(SurvivalMethods, TranslatingEstimator):
         time : array-like of shape (n_subjects,), optional
             The date on which each subject's follow-up began. Later subjects then validate earlier ones.
         progress : callable, optional
-            It is called several times a second with an event that has `stage`, `done` (from 0 to 1),
-            `rounds`, `training_loss` and `held_out_loss`.
+            It is called with a `Progress` event about once a second, or more often. It can end the fit by
+            raising an exception, or keep the model so far by raising `StopIteration`.
 
         Returns
         -------
@@ -161,16 +161,18 @@ class CalibratedBoostingSurvival(SurvivalMethods, TranslatingEstimator):
         >>> CalibratedBoostingSurvival().fit({"age": [70, 60, 50, 40] * 15}, y).causes_.tolist()
         [1, 2]
         """
-        monitor = start_monitor(self.time_limit, progress)
+        monitor = start_monitor(self.time_limit)
         check_choice("effort", self.effort, EFFORTS)
         fields = y if isinstance(y, Mapping) else {"y": y}
         check_same_index(**{"X": X, **fields}, sample_weight=sample_weight, groups=groups, time=time)
         seed = draw_seed(self.random_state)
         columns = ColumnOptions(self.column_types, self.special_values, self.monotonic_cst)
         options = IntakeOptions(columns=columns, duplicates=self.duplicates, trims_weights=True)
-        subjects = read_subjects(X, y, sample_weight, groups, time, self.n_jobs, options)
         config = SurvivalConfig(self.effort, self.monotonic_cst, self.n_jobs, seed, record_options(self))
-        self.model_ = train_survival(subjects, config, monitor)
+        with reporting_to(progress, can_finish_early=True):
+            subjects = read_subjects(X, y, sample_weight, groups, time, self.n_jobs, options)
+            model = train_survival(subjects, config, monitor)
+        self.model_ = model
         return self
 
     def score(self, X: TableLike, y: FollowUpLike, sample_weight: ArrayLike | None = None) -> float:

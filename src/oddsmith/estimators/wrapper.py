@@ -1,5 +1,6 @@
 """`CalibratedClassifier`: calibrated probabilities from any scikit-learn classifier or pipeline."""
 
+import copy
 from collections.abc import Hashable
 from dataclasses import replace
 from numbers import Integral
@@ -23,6 +24,7 @@ from oddsmith.calibration.saved import SavedCalibrator
 from oddsmith.core.arrays import Array, Floats
 from oddsmith.core.event import check_event, is_event_unclear, put_event_last
 from oddsmith.core.inputs import check_number, encode_labels
+from oddsmith.core.progress import Progress, ProgressFunction, report, reporting_part, reporting_to
 from oddsmith.core.splits import Fold
 from oddsmith.data.duplicates import Duplicates, check_duplicates
 from oddsmith.data.schema import TEXT_IDENTIFIER
@@ -36,6 +38,7 @@ from oddsmith.model.link import check_threshold
 from oddsmith.odds import to_class_codes
 from oddsmith.training.folds import split_rows
 
+_WHOLE_FIT_SHARE = 0.2  # of the progress, for the fit on all rows
 _DEFAULT_N_FOLDS = 5
 _HARMLESS = (None, CONSTANT, EMPTY, TEXT_IDENTIFIER)  # of the reasons for which Oddsmith would drop a column
 
@@ -128,6 +131,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         time: ArrayLike | None = None,
         *,
         counts: ArrayLike | None = None,
+        progress: ProgressFunction | None = None,
     ) -> Self:
         """Fit the estimator, unless it is frozen, and the calibrator.
 
@@ -148,6 +152,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             Numbers, dates or ISO 8601 text. Each fold is then scored by a model fitted on earlier rows.
         counts : array-like of shape (n_rows,), optional
             For an aggregated table, the number of people that each row stands for.
+        progress : callable, optional
+            It is called with a `Progress` event before each fit of the estimator, and throughout the fit of
+            an Oddsmith model, unless `n_jobs` fits the folds side by side. It can end the fit by raising an
+            exception.
 
         Returns
         -------
@@ -163,6 +171,21 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         [0, 1]
         """
         self._check_options()
+        fitted = copy.copy(self)  # so that an interrupted fit leaves this estimator as it was
+        with reporting_to(progress):
+            fitted._fit(X, y, sample_weight, groups, time, counts)
+        vars(self).update(vars(fitted))
+        return self
+
+    def _fit(
+        self,
+        X: Inputs,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        time: ArrayLike | None,
+        counts: ArrayLike | None,
+    ) -> None:
         rows = third_party.read_fit_rows(X, y, sample_weight, groups, time, counts)
         (X,) = indexable(X)
         positive = third_party.get_named_event(self)
@@ -171,7 +194,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             training_rows.refuse_rows_of_inner_model(template, X, y)
         else:
             third_party.check_takes_weights(template, rows, "the weights reach only the calibration")
-        estimator = template if self._is_frozen else fit_clone(template, X, rows)
+        with reporting_part("fitting", 0, _WHOLE_FIT_SHARE):
+            estimator = template if self._is_frozen else fit_clone(template, X, rows)
         kind = self._choose_score_kind(estimator)
         sorted_classes = np.sort(estimator.classes_)
         classes, labels = encode_labels(rows.y, classes=put_event_last(sorted_classes, positive))
@@ -180,7 +204,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if self._is_frozen:
             scores = _predict_scores(estimator, take_rows(estimator, X, rows.rows), kind, classes)
         else:
-            scores, rows = self._score_out_of_fold(template, X, y, rows, classes, kind)
+            with reporting_part("folds", _WHOLE_FIT_SHARE, 1):
+                scores, rows = self._score_out_of_fold(template, X, y, rows, classes, kind)
+        report(Progress("calibration", 1.0))
         calibration = fit_calibration(scores, rows, kind=kind, method=self.method, seed=self.random_state)
         warn_of_notes(calibration, self.method)
         saved = SavedCalibrator(
@@ -198,7 +224,6 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._sketched_rows = training_rows.sketch_rows(template, X, y, sample_weight, counts)
         self._warn_of_identifiers()
         self._columns = _get_column_names(X)
-        return self
 
     def predict_proba(self, X: Inputs) -> Floats:
         """Predict calibrated probabilities.
@@ -422,7 +447,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tested = np.concatenate([fold.test for fold in folds])
         if np.bincount(tested).max() > 1:
             raise InputError(f"cv must test no row twice; {CURE}")
-        jobs = (delayed(_fit_and_score)(template, X, rows, fold, kind, classes) for fold in folds)
+        jobs = (
+            delayed(_fit_and_score)(template, X, rows, fold, k, len(folds), kind, classes)
+            for k, fold in enumerate(folds)
+        )
         return np.concatenate(Parallel(self.n_jobs)(jobs)), grouped.take(tested)
 
     def _predict_uncalibrated(self, X: Inputs) -> Floats:
@@ -440,9 +468,17 @@ def _get_column_names(X: Inputs) -> list[Hashable]:
 
 
 def _fit_and_score(
-    estimator: Estimator, X: Inputs, rows: FitRows, fold: Fold, kind: str, classes: Array
+    estimator: Estimator,
+    X: Inputs,
+    rows: FitRows,
+    fold: Fold,
+    k: int,
+    n_folds: int,
+    kind: str,
+    classes: Array,
 ) -> Floats:
-    fitted = fit_clone(estimator, X, rows.take(fold.train))
+    with reporting_part("fitting", k / n_folds, (k + 1) / n_folds, fold=k):
+        fitted = fit_clone(estimator, X, rows.take(fold.train))
     tested = take_rows(estimator, X, rows.rows[fold.test], rows.rows[fold.train])
     return _predict_scores(fitted, tested, kind, classes)
 

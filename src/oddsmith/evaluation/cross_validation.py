@@ -19,6 +19,7 @@ from oddsmith.calibration.fitting import check_method
 from oddsmith.calibration.reading import read_scores
 from oddsmith.core.arrays import Array, Floats, Integers, RowIndex
 from oddsmith.core.inputs import check_number, encode_labels
+from oddsmith.core.progress import reporting_part
 from oddsmith.core.results import ResultTable, table_from_rows
 from oddsmith.core.rows import RowMetadata
 from oddsmith.core.splits import Fold
@@ -43,7 +44,7 @@ from oddsmith.metrics.sample import Sample, as_sample
 from oddsmith.model.drift_reference import as_drift_columns
 from oddsmith.training.folds import split_rows
 
-Progress = Callable[[int, int], object]  # takes the number of folds fitted, and the number in all
+FoldCounter = Callable[[int, int], object]  # takes the number of folds fitted, and the number in all
 
 _TEST_FRACTION = 0.2  # with only one fold
 
@@ -86,12 +87,14 @@ class CrossValidation:
         self.positions_by_fold = np.split(np.arange(len(self.test_rows)), ends[:-1])
         self.has_repeats = bool(np.bincount(self.test_rows).max() > 1)
 
-    def fit(self, progress: Progress | None) -> None:
+    def fit(self, count_folds: FoldCounter | None) -> None:
         third_party.check_takes_weights(self.model, self.given, "the weights are used only to evaluate it")
-        for fold in self.folds:
-            self.models.append(self._fit_fold(fold))
-            if progress is not None:
-                progress(len(self.models), len(self.folds))
+        n_folds = len(self.folds)
+        for k, fold in enumerate(self.folds):
+            with reporting_part("fitting", k / n_folds, (k + 1) / n_folds, fold=k):
+                self.models.append(self._fit_fold(fold))
+            if count_folds is not None:
+                count_folds(k + 1, n_folds)
         if self._is_frozen:
             tested = _safe_indexing(self.X, self.given.rows)
             training_rows.refuse_rows_of_inner_model(self.models[0], tested, self.given.y)
@@ -352,10 +355,10 @@ class CalibratorCrossValidation(CrossValidation):
 
     _typed_table = None
 
-    def fit(self, progress: Progress | None) -> None:
+    def fit(self, count_folds: FoldCounter | None) -> None:
         check_method(self.model.kind, self.model.method)
         read_scores(self.X, self.model.kind)  # so that an error names the row of X, not of a fold
-        super().fit(progress)
+        super().fit(count_folds)
 
     def describe(self) -> str:
         others = "other" if self.metadata.time is None else "earlier"

@@ -1,9 +1,10 @@
 """`cross_evaluate` and `evaluate_model`: evaluations that have the model as well as its probabilities."""
 
+import inspect
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from oddsmith.core.arrays import Array, Floats
 from oddsmith.core.censoring import CensoringLike
 from oddsmith.core.follow_up import FollowUpLike, is_follow_up
 from oddsmith.core.inputs import as_vector, encode_labels
+from oddsmith.core.progress import Progress, ProgressFunction, report, reporting_part, reporting_to
 from oddsmith.core.results import ResultTable
 from oddsmith.data.duplicates import Duplicates, check_duplicates
 from oddsmith.decision import Policy
@@ -24,7 +26,7 @@ from oddsmith.estimators import routing, third_party, training_rows
 from oddsmith.estimators.third_party import FitRows
 from oddsmith.evaluation import survival_models
 from oddsmith.evaluation.column_table import tabulate_columns
-from oddsmith.evaluation.cross_validation import CalibratorCrossValidation, CrossValidation, Progress
+from oddsmith.evaluation.cross_validation import CalibratorCrossValidation, CrossValidation, FoldCounter
 from oddsmith.evaluation.decisions import get_row_arguments
 from oddsmith.evaluation.followed import FollowedSample
 from oddsmith.evaluation.grading import GradesLike
@@ -56,6 +58,9 @@ _DEFAULT_SOURCE = (
     "trained on these rows."
 )
 
+_FOLDS_SHARE = 0.85  # of the progress
+_BASELINES_END = 0.95
+
 
 def cross_evaluate(
     model: Classifier,
@@ -77,7 +82,7 @@ def cross_evaluate(
     threshold: float | None = None,
     grades: GradesLike = None,
     random_state: int = 0,
-    progress: Progress | None = None,
+    progress: ProgressFunction | FoldCounter | None = None,
 ) -> Evaluation:
     """Evaluate any scikit-learn classifier, or a survival model, by nested cross-validation.
 
@@ -137,7 +142,9 @@ def cross_evaluate(
     random_state : int, default=0
         The seed of the split into folds.
     progress : callable, optional
-        Called as ``progress(done, total)`` after each fold is fitted.
+        It is called with a `Progress` event about once a second, except while another library's model is
+        being fitted. It can end the evaluation by raising an exception. A function that needs two arguments
+        is instead called after each fold, with the number of folds fitted and the number in all.
 
     Returns
     -------
@@ -166,45 +173,54 @@ def cross_evaluate(
     check_indexes(y, by, censoring, X=X, **vectors)
     if isinstance(policy, Policy):
         policy.check_index(X=X, y=y)
-    X = load_into_memory(X)
-    target = read_target(y, horizon, cause, censoring, by=by, time=time, positive=positive)
-    outcomes = y if target is None else target.labels
-    given = third_party.read_fit_rows(X, outcomes, **vectors)
-    if positive is None:
-        positive = third_party.get_named_event(model)
-    if duplicates == "auto":
-        duplicates = getattr(routing.get_classifier(model), "duplicates", "auto")
-    loop = _make_loop(model, X, y, given, target, positive, duplicates)
-    loop.split(folds, outcomes, random_state)
-    labels = as_vector(outcomes, "y")
-    options = Options(len(labels), by, groups, time, positive, policy, threshold, grades)
-    options.check(loop.predict_base_rates().classes, given.rows)  # before the slow fits, not after
-    loop.fit(progress)
-    _check_has_predict_proba(loop.models[0])
-    sample = loop.follow(loop.predict("predict_proba"))
-    uncalibrated = loop.predict("uncalibrated_proba") if all(map(_has_uncalibrated, loop.models)) else None
-    by_fold = list(zip(loop.models, loop.positions_by_fold, strict=True))
-    options = follow_model_rule(options, model, sample, by_fold, loop.predict_labels())
-    baselines = loop.predict_baselines()
-    predict_curves = loop.predict_curves if isinstance(loop, SurvivalCrossValidation) else None
-    result = evaluate_sample(sample, options, loop.describe(), uncalibrated, baselines, predict_curves)
-    drivers = loop.compute_permutation_importance(sample)
-    predictions, fold_of_row = loop.align(sample, len(labels))
-    return replace(
-        result,
-        warnings=(*loop.check_identifiers(drivers), *result.warnings),
-        cohort=loop.count_once(result.cohort, sample),
-        model=_describe(clone(model), loop.models[0]),
-        columns=loop.tabulate_columns(),
-        drivers=drivers,
-        effects=_compute_effects(loop.models[-1], drivers),
-        drift=loop.measure_drift(),
-        calibrators=loop.compare_calibrators(),
-        predictions=predictions,
-        folds=fold_of_row,
-        _row_arguments={"y": labels.copy(), **loop.collect_row_arguments(len(labels))},
-        _target=loop.target,
-    )
+    count_folds = cast(FoldCounter, progress) if _needs_two_arguments(progress) else None
+    with reporting_to(None if count_folds else cast(ProgressFunction | None, progress)):
+        X = load_into_memory(X)
+        target = read_target(y, horizon, cause, censoring, by=by, time=time, positive=positive)
+        outcomes = y if target is None else target.labels
+        given = third_party.read_fit_rows(X, outcomes, **vectors)
+        if positive is None:
+            positive = third_party.get_named_event(model)
+        if duplicates == "auto":
+            duplicates = getattr(routing.get_classifier(model), "duplicates", "auto")
+        loop = _make_loop(model, X, y, given, target, positive, duplicates)
+        loop.split(folds, outcomes, random_state)
+        labels = as_vector(outcomes, "y")
+        options = Options(len(labels), by, groups, time, positive, policy, threshold, grades)
+        options.check(loop.predict_base_rates().classes, given.rows)  # before the slow fits, not after
+        with reporting_part("folds", 0, _FOLDS_SHARE):
+            loop.fit(count_folds)
+        report(Progress("predicting", _FOLDS_SHARE))
+        _check_has_predict_proba(loop.models[0])
+        sample = loop.follow(loop.predict("predict_proba"))
+        uncalibrated = (
+            loop.predict("uncalibrated_proba") if all(map(_has_uncalibrated, loop.models)) else None
+        )
+        by_fold = list(zip(loop.models, loop.positions_by_fold, strict=True))
+        options = follow_model_rule(options, model, sample, by_fold, loop.predict_labels())
+        with reporting_part("baselines", _FOLDS_SHARE, _BASELINES_END):
+            baselines = loop.predict_baselines()
+        report(Progress("evaluating", _BASELINES_END))
+        predict_curves = loop.predict_curves if isinstance(loop, SurvivalCrossValidation) else None
+        result = evaluate_sample(sample, options, loop.describe(), uncalibrated, baselines, predict_curves)
+        report(Progress("importance", _BASELINES_END))
+        drivers = loop.compute_permutation_importance(sample)
+        predictions, fold_of_row = loop.align(sample, len(labels))
+        return replace(
+            result,
+            warnings=(*loop.check_identifiers(drivers), *result.warnings),
+            cohort=loop.count_once(result.cohort, sample),
+            model=_describe(clone(model), loop.models[0]),
+            columns=loop.tabulate_columns(),
+            drivers=drivers,
+            effects=_compute_effects(loop.models[-1], drivers),
+            drift=loop.measure_drift(),
+            calibrators=loop.compare_calibrators(),
+            predictions=predictions,
+            folds=fold_of_row,
+            _row_arguments={"y": labels.copy(), **loop.collect_row_arguments(len(labels))},
+            _target=loop.target,
+        )
 
 
 def evaluate_model(
@@ -351,6 +367,15 @@ def evaluate_model(
         drift=None if drift is None else drift.table,
         calibrators=None if calibration is None else calibration.comparison,
     )
+
+
+def _needs_two_arguments(function: Any) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # no function, or a built-in one
+        return False
+    positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return sum(each.default is each.empty for each in positional) == 2
 
 
 def _check_can_cross_validate(model: Classifier, y: object, horizon: float | None) -> None:

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from oddsmith.calibration.calibrator import Calibrator
 from oddsmith.core.arrays import Floats, Integers
+from oddsmith.core.progress import checkpoint
 from oddsmith.core.results import ResultTable, table_from_rows
 from oddsmith.data.frame import as_frame
 from oddsmith.errors import suppress_warnings
@@ -92,6 +93,7 @@ def _shuffle(
     labels = model_codes[sample.labels[drawn]]
 
     def compute_losses(table: ModelInput) -> Floats:
+        checkpoint()
         return -np.log(np.maximum(model.predict_proba(table)[np.arange(len(drawn)), labels], EPSILON))
 
     shuffled = [compute_losses(replace_column(original, others, position)) for position in columns.values()]

@@ -53,7 +53,7 @@ class BoostedMember(Member):
 
         # The member's weight is only right for as many rounds as the folds had, so no time limit applies.
         same_rounds = StoppingRule(len(training_losses) - 1)
-        unlimited = replace(monitor, time_limit=None)
+        unlimited = monitor.without_limit()
         for start in range(n_folds, len(all_folds), n_folds):
             stop = min(start + n_folds, len(all_folds))
             boosters = pool.map(make_booster, range(start, stop))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.core.inputs import check_same_index
+from oddsmith.core.progress import Progress, report
 from oddsmith.core.rows import RowMetadata
 from oddsmith.data.duplicates import check_duplicates
 from oddsmith.data.frame import TableLike
@@ -79,6 +80,7 @@ def split_partitions(
 
 def check_dataset(dataset: DatasetType, options: IntakeOptions, is_warm_start: bool = False) -> DatasetType:
     """Screen the columns, and check and trim the weights."""
+    report(Progress("screening", 0.0))
     dataset = screen_dataset(dataset, options, is_warm_start)
     check_weights_are_relative(dataset)
     return _trim_weights(dataset, options)

@@ -34,6 +34,7 @@ class PlainRecipe(BinnedRecipe):
         else:
             (fold,) = binned.make_folds(1, self.validation_fraction, base_score, self.params.seed)
 
+        monitor.begin("trees")
         booster = fold.make_booster(binned.features, self.params, binned.pool)
         if earlier:
             old = earlier.ensemble.binning

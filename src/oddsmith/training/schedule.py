@@ -7,7 +7,6 @@ is repeated with fewer rounds if it should have given up sooner.
 
 import math
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,16 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.core.arrays import Floats
+from oddsmith.core.progress import Progress
 from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.training.dataset import BinnedDataset
 from oddsmith.training.members import Member, MemberFit
-from oddsmith.training.progress import FitMonitor, Progress
+from oddsmith.training.progress import FitMonitor
 from oddsmith.training.stopping import MAX_LOSS_RATIO
 
 _MAX_BYTES_AT_ONCE = 128 << 20  # for the boosters of all members, unless the cores need more
-_THREADS_PER_BOOSTER = (
-    8  # with so many, another member is started, since a team's threads wait for each other
-)
+_THREADS_PER_BOOSTER = 8  # with more, another member is started, since a team's threads wait for each other
 _BYTES_PER_ROW = 16  # of a booster, besides the codes and the scores
 _BYTES_PER_OUTPUT = 8
 _BYTES_PER_BIN = 256  # in the histograms of a tree's nodes
@@ -61,14 +59,13 @@ class Schedule:
         self._members = list(members)
         self._fit = fit
         self._measure_loss = measure_loss
-        self._progress = _JointProgress(monitor, [member.relative_cost for member in members])
+        self._progress = _JointProgress(monitor, members)
         self._lock = threading.Lock()
         self._finished: dict[int, _Finished] = {}
         self._accepted: list[_Finished] = []  # for the first members. One that was skipped has no fit
 
     def run(self, pool: ThreadPool, max_at_once: int) -> dict[str, MemberFit]:
-        pool.map(self._fit_member, range(len(self._members)), max_at_once, self._progress.deliver)
-        self._progress.deliver()
+        pool.map(self._fit_member, range(len(self._members)), max_at_once)
         by_member = zip(self._members, self._accepted, strict=True)
         return {member.name: each.fit for member, each in by_member if each.fit}
 
@@ -76,7 +73,7 @@ class Schedule:
         if k < len(self._accepted):
             return
         member = self._members[k].with_rival(partial(self._get_rival_loss, k))
-        fit = self._fit(member, self._progress.make_monitor(k))
+        fit = self._fit(member, self._progress.begin(k))
         self._progress.finish(k)
         finished = _Finished(fit, self._measure_loss(fit.out_of_fold) if fit else math.inf)
         with self._lock:
@@ -123,32 +120,36 @@ def _find_best_loss(fits: list[_Finished]) -> float:
 
 
 class _JointProgress:
-    """Adds up the members' progress, and calls the user's function only in the thread that called `fit`."""
+    """Adds up the progress of members that are fitted at the same time."""
 
-    def __init__(self, monitor: FitMonitor, costs: list[int]) -> None:
+    def __init__(self, monitor: FitMonitor, members: Sequence[Member]) -> None:
+        costs = [member.relative_cost for member in members]
         bounds = (np.cumsum([0, *costs]) / sum(costs)).tolist()
         self._monitors = [monitor.narrow(bounds[k], bounds[k + 1]) for k in range(len(costs))]
+        self._names = [member.name for member in members]
         self._callback = monitor.callback
-        self._thread = threading.current_thread()
         self._done = [each.start for each in self._monitors]  # by member, as fractions of the whole fit
-        self._reported = monitor.start
-        self._events: deque[Progress] = deque()
+        self._is_running = [False] * len(members)
 
-    def make_monitor(self, k: int) -> FitMonitor:
-        return replace(self._monitors[k], callback=partial(self._receive, k) if self._callback else None)
+    def begin(self, k: int) -> FitMonitor:
+        self._is_running[k] = True
+        monitor = replace(self._monitors[k], callback=partial(self._receive, k))
+        monitor.begin(self._names[k])
+        return monitor
 
     def finish(self, k: int) -> None:
+        self._is_running[k] = False
         self._done[k] = self._monitors[k].end
-
-    def deliver(self) -> None:
-        while self._events and self._callback:
-            event = self._events.popleft()
-            self._reported = max(self._reported, event.done)
-            self._callback(replace(event, done=self._reported))
+        # The last event names the stage until the next, so it must be of a member that is still at work.
+        running = next((j for j, is_running in enumerate(self._is_running) if is_running), None)
+        if running is not None:
+            self._send(Progress(self._names[running], 0.0))
 
     def _receive(self, k: int, event: Progress) -> None:
         self._done[k] = event.done
+        self._send(event)
+
+    def _send(self, event: Progress) -> None:
         left = sum(monitor.end - done for monitor, done in zip(self._monitors, self._done, strict=True))
-        self._events.append(replace(event, done=self._monitors[-1].end - left))
-        if threading.current_thread() is self._thread:
-            self.deliver()
+        if self._callback:
+            self._callback(replace(event, done=self._monitors[-1].end - left))

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from oddsmith.core.arrays import Array, Floats
+from oddsmith.core.progress import Progress
 from oddsmith.core.rows import RowMetadata
 from oddsmith.engine.boosting.losses import Loss
 from oddsmith.engine.trees.arrays import Trees
@@ -37,6 +38,7 @@ class StackedRecipe(BinnedRecipe):
 
     def fit(self, binned: BinnedDataset, monitor: FitMonitor) -> RecipeFit:
         dataset = binned.dataset
+        monitor.begin("folds")
         base_score = dataset.compute_base_score(self.loss, binned.encoder.class_weights)
         folds = binned.make_folds(self.n_folds, self.validation_fraction, base_score, self.seed)
         refits = [binned.make_full_fold(base_score, self.seed + len(folds) + k) for k in range(self.n_refits)]
@@ -51,6 +53,7 @@ class StackedRecipe(BinnedRecipe):
         fits = self._fit_members(binned, folds, refits, monitor, measure_loss)
         predicting = slice(len(folds), None) if refits else slice(None)
         del folds, refits  # free their memory
+        monitor.report(Progress("stacking", 1.0))
 
         # Class weights steer the trees, but must not move the probabilities.
         shifts = np.log(binned.encoder.class_weights)

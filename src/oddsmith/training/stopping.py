@@ -11,14 +11,16 @@ from operator import methodcaller
 import numpy as np
 
 from oddsmith.core.arrays import Floats
+from oddsmith.core.progress import Progress
 from oddsmith.engine.boosting.base import BaseBooster
 from oddsmith.engine.jit.threads import ThreadPool
-from oddsmith.training.progress import FitMonitor, Progress
+from oddsmith.training.progress import FitMonitor
 
 _MIN_EXTRA_ROUNDS = 8
 _RELATIVE_TOLERANCE = 3e-4  # a loss this close to the lowest is as good
 _ABSOLUTE_TOLERANCE = 1e-6
 _TYPICAL_ROUNDS = 100
+_ROUNDS_PER_EVENT = 10
 MAX_LOSS_RATIO = 2  # a member with more than so many times the best loss adds little to the stack
 _FIRST_RACE_ROUND = 32
 _RACE_INTERVAL = 16
@@ -144,9 +146,16 @@ def run_boosters(
         pool.map(methodcaller("advance", int(step)), boosters)
         new_losses = [booster.losses[len(losses) :] for booster in boosters]
         losses = np.vstack([losses, np.average(new_losses, axis=0, weights=loss_weights)])
-        training_loss, validation_loss = losses[-1].tolist()
-        validation_loss = validation_loss if first.validation_weight else None
-        done = stopping.estimate_fraction_done(first.n_rounds)
-        monitor.report(Progress(stage, done, first.n_rounds, training_loss, validation_loss))
+        for n_rounds in _choose_reported_rounds(first.n_rounds - int(step), first.n_rounds):
+            training_loss, validation_loss = losses[n_rounds - first.n_rounds - 1].tolist()
+            validation_loss = validation_loss if first.validation_weight else None
+            done = stopping.estimate_fraction_done(n_rounds)
+            monitor.report(Progress(stage, done, n_rounds, training_loss, validation_loss))
     kept = losses[: stopping.count_rounds_to_keep(losses[:, 1]) + 1]
     return kept[:, 0], kept[:, 1]
+
+
+def _choose_reported_rounds(before: int, last: int) -> list[int]:
+    """Every fit reports each tenth round, so that a search can compare its trials there."""
+    first = (before // _ROUNDS_PER_EVENT + 1) * _ROUNDS_PER_EVENT
+    return [*range(first, last, _ROUNDS_PER_EVENT), last]

@@ -12,6 +12,7 @@ from oddsmith.calibration.fitting import fit_calibration
 from oddsmith.calibration.record import Calibration
 from oddsmith.core.arrays import Array, Floats
 from oddsmith.core.event import is_event_unclear
+from oddsmith.core.progress import Progress
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.categories import EncodingParams
 from oddsmith.engine.jit.threads import ThreadPool, thread_count
@@ -95,7 +96,9 @@ class BinnedRecipe(Recipe):
         monitor: FitMonitor,
     ) -> RecipeFit:
         earlier_binning = self.warm_start.ensemble.binning if self.warm_start else None
+        monitor.begin("features")
         derived = derive_features(dataset, self.encoding, constraints, pool, earlier_binning)
+        monitor.begin("binning")
         binned = dataset.bin(self.encoding, constraints, class_weights, pool, earlier_binning, derived)
         return self.fit(binned, monitor)
 
@@ -150,13 +153,18 @@ def train(dataset: Dataset, config: FitConfig, monitor: FitMonitor | None = None
         def fit_recipe(rows: Dataset, own_monitor: FitMonitor) -> RecipeFit:
             return recipe.fit_rows(rows, constraints, class_weights, pool, own_monitor)
 
-        fitted_rows = recipe.thinning.apply(dataset, pool) if recipe.thinning else dataset
+        fitted_rows = dataset
+        if recipe.thinning:
+            monitor.begin("sampling")
+            fitted_rows = recipe.thinning.apply(dataset, pool)
         # Hashing texts holds the GIL, and so would only hold the fit up.
         for_sketch = ThreadPool(1) if dataset.schema.text_positions else dataset.choose_pool(pool)
         fit, sketches = for_sketch.run(
             partial(fit_recipe, fitted_rows, monitor.narrow(0, main_part)),
             partial(sketch_training_rows, dataset, earlier.training_sketches if earlier else ()),
         )
+        after_fit = monitor.narrow(main_part, 1)
+        after_fit.begin("summaries" if fit.out_of_fold is None else "calibration")
         model = _make_model(replace(dataset, notes=fitted_rows.notes), config, fit, class_weights)
         sample = dataset.sample()
         model = _add_limits(replace(model, training_sketches=sketches), sample.table, constraints, earlier)
@@ -170,10 +178,12 @@ def train(dataset: Dataset, config: FitConfig, monitor: FitMonitor | None = None
         if true_prevalence is not None:
             update = prevalence_update(model.prevalence, true_prevalence)
             model = replace(model, prevalence=true_prevalence, updates=(update,))
+        after_fit.begin("summaries")
         model = profile_out_of_fold(model, sample, out_of_fold, pool, is_thinned=fitted_rows is not dataset)
         if not config.intervals:
             return fold_prevalence(model)
-        half_models = fit_halves(fitted_rows, fit_recipe, monitor.narrow(main_part, 1), config.seed)
+        half_models = fit_halves(fitted_rows, fit_recipe, after_fit, config.seed)
+    monitor.report(Progress("intervals", 1.0))
     return add_intervals(model, dataset, out_of_fold, half_models, fit.tree_share)
 
 

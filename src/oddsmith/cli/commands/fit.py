@@ -132,7 +132,7 @@ def fit(
         others = rows.row_arguments | _read_offset_and_validation(rows, names, offset, validation)
         with console.progress_bar("Fitting") as show_progress:
             X = rows.make_frame(names)
-            estimator.fit(X, rows.y, progress=lambda event: show_progress(event.done, 1), **others)
+            estimator.fit(X, rows.y, progress=show_progress, **others)
 
     model = replace(estimator.model_, file_metadata=_describe_source(rows, offset, left_out))
     if isinstance(model, SurvivalModel):

@@ -4,13 +4,14 @@ A pool lives only as long as one call, so forked children and concurrent callers
 Numba's `parallel=True` would kill a forked child, and abort on a concurrent caller.
 """
 
+import contextvars
 import math
 import operator
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
@@ -19,6 +20,7 @@ import numpy as np
 
 from oddsmith.core.arrays import Int64s
 from oddsmith.core.inputs import check_number
+from oddsmith.core.progress import checkpoint
 from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.intrinsics import atomic_add, atomic_read, yield_cpu
 from oddsmith.errors import InputError
@@ -28,7 +30,7 @@ Result = TypeVar("Result")
 
 _MAX_SPINS = 50_000  # some 20 µs at a barrier, after which another thread may be waiting for this very core
 _MIN_SHARED_ARRAY_SIZE = 16_000
-_POLL_SECONDS = 0.05  # on Windows, Ctrl-C does not end a wait
+_POLL_SECONDS = 0.05  # a wait must report progress, and on Windows Ctrl-C does not end it
 _START_SECONDS = 0.002  # what starting threads may cost
 _MAX_IDLE_FRACTION = 0.2  # threads that are off their cores for longer show that the machine is busy
 
@@ -57,6 +59,7 @@ class _Job(Generic[Item, Result]):
         self.task = task
         self.items = items
         self.max_at_once = max_at_once
+        self.context = contextvars.copy_context()  # tasks report progress and warn as their caller does
         self.n_started = 0
         self.n_ended = 0
         self.is_awaited = False
@@ -114,31 +117,24 @@ class ThreadPool:
         self._executor.shutdown()
 
     def map(
-        self,
-        task: Callable[[Item], Result],
-        items: Iterable[Item],
-        max_at_once: int = sys.maxsize,
-        while_waiting: Callable[[], None] | None = None,
+        self, task: Callable[[Item], Result], items: Iterable[Item], max_at_once: int = sys.maxsize
     ) -> list[Result]:
-        """The caller runs the first task, and shares the rest.
-
-        With `while_waiting`, it leaves all to other threads if any will run, and calls that now and then.
-        """
+        """The caller runs the first task, and shares the rest."""
         queued = list(items)
         if self.size > 1 and self._is_cancelled:
             raise CancelledError
         if min(self.size, len(queued), max_at_once) <= 1:
-            return list(map(task, queued))
+            return [_run_after_checkpoint(task, item) for item in queued]
         job = _Job(task, queued, max_at_once)
         with self._lock:
             self._jobs.append(job)
-            k = None if while_waiting else job.take_next()
+            k = job.take_next()
             self._add_threads()
         while k is not None:
             self._run_task(job, k)
             with self._lock:
                 k = job.take_next()
-        self._wait_for(job, while_waiting)
+        self._wait_for(job)
         return job.get_results()
 
     def run(self, *calls: Callable[[], Any]) -> list[Any]:
@@ -163,6 +159,7 @@ class ThreadPool:
 
     def run_parallel(self, tasks: Sequence[Callable[[], None]]) -> None:
         """Run a team, which shares a barrier: all or none, since a task alone would wait for ever."""
+        checkpoint()
         if len(tasks) == 1:
             return tasks[0]()
         submitting_ended = threading.Event()
@@ -182,6 +179,8 @@ class ThreadPool:
         finally:
             submitting_ended.set()
         started = time.perf_counter()
+        while wait(futures, _POLL_SECONDS).not_done:
+            checkpoint()
         cpu_seconds = sum(future.result() for future in futures)
         self._adapt_to_load(len(tasks), cpu_seconds, time.perf_counter() - started)
         self._count_team(1 - len(tasks))
@@ -223,7 +222,7 @@ class ThreadPool:
         try:
             if self._is_cancelled:
                 raise CancelledError
-            job.results[k] = job.task(job.items[k])
+            job.results[k] = job.context.copy().run(_run_after_checkpoint, job.task, job.items[k])
         except BaseException as error:
             job.errors[k] = error
             self._is_cancelled = True
@@ -234,7 +233,7 @@ class ThreadPool:
                 self._n_working += job.is_awaited  # the waiting thread takes this one's place
                 job.has_ended.set()
 
-    def _wait_for(self, job: _Job[Item, Result], while_waiting: Callable[[], None] | None) -> None:
+    def _wait_for(self, job: _Job[Item, Result]) -> None:
         with self._lock:
             if job.has_ended.is_set():
                 return
@@ -242,8 +241,7 @@ class ThreadPool:
             self._n_working -= 1
             self._add_threads()
         while not job.has_ended.wait(_POLL_SECONDS):
-            if while_waiting:
-                while_waiting()
+            checkpoint()
 
     def _adapt_to_load(self, n_threads: int, cpu_seconds: float, seconds: float) -> None:
         """Use fewer threads on a busy machine, where all wait at each barrier for one that lost its core."""
@@ -258,6 +256,11 @@ class ThreadPool:
         # One slow run may be chance. After more, back off for 3, 15 and then 63 times a run's length.
         self._busy_until = time.perf_counter() + seconds * (4 ** min(self._n_slow_runs, 3) - 1)
         self._n_slow_runs += 1
+
+
+def _run_after_checkpoint(task: Callable[[Item], Result], item: Item) -> Result:
+    checkpoint()
+    return task(item)
 
 
 @cache

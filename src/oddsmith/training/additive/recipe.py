@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.calibration.scored import design_effect
 from oddsmith.core.arrays import Array, Floats, Int64s
+from oddsmith.core.progress import Progress
 from oddsmith.core.rows import RowMetadata
 from oddsmith.core.splits import Fold
 from oddsmith.data.table import Table
@@ -28,7 +29,7 @@ from oddsmith.training.dataset import Dataset
 from oddsmith.training.folds import get_split_keys, split_rows
 from oddsmith.training.in_memory import InMemoryDataset
 from oddsmith.training.profiling import OutOfFold
-from oddsmith.training.progress import FitMonitor, Progress
+from oddsmith.training.progress import FitMonitor
 from oddsmith.training.stacking_weights import choose_stacking_prior, fit_stacking_weights, scale_to_evidence
 from oddsmith.training.train import Recipe, RecipeFit
 
@@ -70,6 +71,7 @@ class AdditiveRecipe(Recipe):
         positions = [k for k, column in enumerate(dataset.schema.columns) if not column.dropped]
         if not positions:
             raise InputError("every column of X is dropped, as free text or for another reason; add others")
+        monitor.begin("binning")
         designs = self._design_columns(dataset, positions, directions, people, pool)
 
         # Shrinkage follows from the evidence, which uneven weights and copied rows would overstate.
@@ -90,6 +92,7 @@ class AdditiveRecipe(Recipe):
             is_free = directions[positions] == 0  # a pair could act against a monotone constraint
             curve += add_best_pairs(booster, is_free, pairs, people, monitor.narrow(0.5, 1))
 
+        monitor.report(Progress("tables", 1.0))
         calibration = _calibrate(dataset, booster, base_score)
         total_loss = curve[-1].validation * booster.training_weight
         if dataset.given & {"time", "validation"}:
@@ -101,7 +104,6 @@ class AdditiveRecipe(Recipe):
                     booster.add_terms([design._replace(lanes=ALL_LANES) for design in chosen])
                 booster.advance()
         shift, terms = make_terms(booster.state, people, len(booster.folds), total_loss, calibration.slope)
-        monitor.report(Progress("tables", 1.0, len(curve), *curve[-1]))
         component = AdditiveTerms(calibration.base_score + shift, terms)
         return RecipeFit((component,), _make_learning_curve(curve), calibration.out_of_fold)
 

@@ -1,7 +1,8 @@
 """When boosting stops."""
 
+from oddsmith.core.progress import Progress
 from oddsmith.training.additive.booster import AdditiveBooster, Losses
-from oddsmith.training.progress import FitMonitor, Progress
+from oddsmith.training.progress import FitMonitor
 
 _MAX_ROUNDS = 60
 _TYPICAL_ROUNDS = 10
@@ -11,6 +12,7 @@ _TOLERANCE = 2e-4  # the least fall in the validation loss that counts, as a fra
 
 def boost(booster: AdditiveBooster, stage: str, monitor: FitMonitor) -> list[Losses]:
     """Boost while the validation loss falls, and go back to its best round. Return the losses until then."""
+    monitor.begin(stage)
     curve = [booster.advance()]
     best_state = booster.state
     n_kept = 1

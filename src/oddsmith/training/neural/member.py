@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from oddsmith.core.arrays import Float32s, Floats, UInt8s
+from oddsmith.core.progress import Progress
 from oddsmith.engine.bins.codes import UNSEEN
 from oddsmith.engine.boosting.losses import Loss
 from oddsmith.engine.jit.threads import ThreadPool
@@ -22,7 +23,7 @@ from oddsmith.training.local_folds import gather_folds
 from oddsmith.training.members import Member, MemberFit, StandaloneModel
 from oddsmith.training.neural.inputs import Inputs, make_inputs
 from oddsmith.training.neural.learner import Learner, PooledValidation, find_training_rows, score_network
-from oddsmith.training.progress import FitMonitor, Progress
+from oddsmith.training.progress import FitMonitor
 
 _MAX_ROWS = 200_000  # to train on, as is the next
 _MAX_CODES = 20_000_000

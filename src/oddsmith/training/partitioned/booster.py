@@ -21,6 +21,7 @@ from oddsmith.errors import DataLostError
 from oddsmith.training.partitioned.partitions import Partitions, Result, WorkerGroup, WorkerLostError
 
 _MAX_ATTEMPTS = 5  # at one step, each ended by the loss of a worker
+_MAX_ROUNDS_PER_CALL = 5  # on a cluster, messages make a round slow however few the rows are
 
 # The helpers of a fit in memory, compiled so that Python can call them.
 _plan_tree = kernel(plan_tree)
@@ -51,6 +52,7 @@ class PartitionedBooster(BaseBooster):
         totals = self._with_retries(lambda workers: workers.reduce_sum(ShardWorker.count_rows_and_weights))
         n_codes = self._layout.n_features * int(data.starts[-1])
         super().__init__(params, self._layout, data.n_outputs, totals, n_codes)
+        self.max_rounds_per_call = min(self.max_rounds_per_call, _MAX_ROUNDS_PER_CALL)
         self._grower = SpeculativeGrower(self._tree_params, self._layout)
         self._record_losses(self._shard_sums[None])
 

@@ -1,7 +1,7 @@
 """Partitions on a Dask cluster: tasks prepare them, and an actor on each worker holds them while trees grow.
 
 Dask runs a lost task again by itself. It cannot replace an actor, so that loss is reported to the caller.
-Every wait here checks each second that its workers are still there.
+Every wait here reports progress twice a second, and checks that its workers are still there.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.core.arrays import Array, Integers
+from oddsmith.core.progress import checkpoint
 from oddsmith.data.table import Table
 from oddsmith.engine.jit.threads import thread_count
 from oddsmith.errors import DataLostError, InputError, MissingExtraError
@@ -32,7 +33,7 @@ try:
 except ImportError:
     raise MissingExtraError("training on Dask", "dask") from None
 
-_POLL_SECONDS = 1
+_POLL_SECONDS = 0.5
 _ITEMS_PER_MERGE = 8
 
 # Dask would take a Table for a tiny object, and move it between workers freely.
@@ -143,6 +144,7 @@ def _wait_until(is_done: Callable[[], bool], client: distributed.Client, needed:
     timeout = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
     last_seen = time.monotonic()
     while not is_done():
+        checkpoint()
         workers = client.nthreads()
         if not workers.keys() >= set(needed):
             raise WorkerLostError
@@ -203,6 +205,7 @@ class _ActorGroup:
 
     def _wait_for_result(self, call: distributed.BaseActorFuture) -> Array:
         while True:
+            checkpoint()
             with suppress(TimeoutError):
                 return call.result(_POLL_SECONDS)
             if not self._are_all_alive():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from oddsmith.core.arrays import Floats, Integers
+from oddsmith.core.progress import Progress
 from oddsmith.engine.bins.binner import ROWS_FOR_EDGES
 from oddsmith.engine.jit.threads import ThreadPool, thread_count
 from oddsmith.engine.trees.arrays import Trees
@@ -80,6 +81,7 @@ def train_survival(subjects: Subjects, config: SurvivalConfig, monitor: FitMonit
             monitor = monitor.narrow(_PILOT_SHARE, 1)
         fits = [fitter.fit(k + 1, monitor.narrow(k / n_causes, (k + 1) / n_causes)) for k in range(n_causes)]
 
+        monitor.report(Progress("summaries", 1.0))
         sample, spells = subjects.sample(ROWS_FOR_EDGES)
         hazards = _make_hazards(baseline, fits)
         code_limits, ranges = learn_limits(dataset.schema, dataset.sample().table, directions, [hazards])
@@ -111,6 +113,7 @@ class _CauseFitter:
         """Causes are numbered from 1."""
         n_events = int(self.baseline.n_events[cause - 1])
         n_moments = choose_n_moments(self.subjects.dataset.n_rows, n_events)
+        monitor.begin("sampling")
         sampler = MomentSampler(self.baseline, cause, n_moments, self.seed)
         dataset = make_case_base(self.subjects, self.remainders, sampler)
         n_periods = self.baseline.n_periods
@@ -131,10 +134,13 @@ class _CauseFitter:
             dataset = recipe.thinning.apply(dataset, self.pool)
         # Prediction overwrites the period's bin code, so no other feature may be made from it.
         without_period = replace(dataset, schema=dataset.schema.drop({period_position: "the period"}))
+        monitor.begin("features")
         derived = derive_features(without_period, recipe.encoding, constraints, self.pool)
+        monitor.begin("binning")
         binned = dataset.bin(recipe.encoding, constraints, np.ones(2), self.pool, derived=derived)
         fit = recipe.fit(binned, monitor)
 
+        monitor.report(Progress("calibration", 1.0))
         held_out = fit.out_of_fold
         assert held_out is not None
         periods = held_out.sample.table.column(period_position)[held_out.rows].astype(np.intp)
