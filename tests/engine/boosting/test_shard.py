@@ -26,7 +26,7 @@ def start_round(data, params, key=0):
     """The shard, its loss sums, the first score's rounded (gradients, hessians), and the sampled rows."""
     shard = shards.make_shard(data.for_engine(), make_layout(data.features), 0, ThreadPool(1))
     shard_sums = np.zeros((1, GRADIENT_SIZES + len(data.base_scores)), np.int64)
-    shards.update_and_sum(shard, params.loss.code, shard_sums[0])
+    shards.update_and_sum(shard, params.make_round_params(0), 0, shard_sums[0])
     round_params = params.make_round_params(int(np.count_nonzero(data.training_weights)))
     this_round = shards.Round(round_params, shard_sums, np.uint64(key))
     scale, (total, n_sampled) = run_quantize(shard, this_round, np.zeros(1, np.int64))
@@ -57,7 +57,9 @@ def test_losses_and_gradients(loss, n_outputs, score_scale):
     assert_allclose(shard.gradients[:, :700], gradients, rtol=1e-5, atol=1e-15)
     sizes = np.abs(gradients) @ data.training_weights
     assert_allclose(
-        loss_sums, [losses @ data.training_weights, losses @ data.validation_weights, *sizes], rtol=1e-5
+        loss_sums,
+        [losses @ data.training_weights, losses @ data.validation_weights, 0, 0, 0, *sizes],
+        rtol=1e-5,
     )
 
 
@@ -77,7 +79,7 @@ def test_huge_scores_overflow_nothing(loss, n_outputs):
         replace(data, base_scores=data.base_scores * 1e5), BoosterParams(loss)
     )
     assert (
-        np.isfinite(rounded).all() and (loss_sums > 0).all() and (rounded[1] <= np.abs(rounded[0]) + 1).all()
+        np.isfinite(rounded).all() and (loss_sums[[0, 1, *range(GRADIENT_SIZES, len(loss_sums))]] > 0).all() and (rounded[1] <= np.abs(rounded[0]) + 1).all()
     )
 
 

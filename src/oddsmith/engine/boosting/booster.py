@@ -68,6 +68,7 @@ class ThreadedBooster(BaseBooster):
         self._trees = [trees]
         self.n_rounds = len(trees) // self._n_trees_per_round
         self.losses = []
+        self._loss_totals = []
         self._loss_sums = self._update_and_sum()
 
     def advance(self, n_rounds: int) -> None:
@@ -82,8 +83,10 @@ class ThreadedBooster(BaseBooster):
         """Compute the gradients and record the losses for a first round. Return the total `loss_sums`."""
         parts = shards.divide(self._shard, self._max_threads)
         shard_sums = np.zeros((len(parts), shards.GRADIENT_SIZES + len(self._shard.scores)), np.int64)
-        loss_code = self._round_params.loss_code
-        self._pool.map(lambda k: shards.update_and_sum(parts[k], loss_code, shard_sums[k]), range(len(parts)))
+        self._pool.map(
+            lambda k: shards.update_and_sum(parts[k], self._round_params, self.n_rounds, shard_sums[k]),
+            range(len(parts)),
+        )
         self._record_losses(shard_sums[None])
         return shard_sums.sum(axis=0)
 
@@ -92,7 +95,9 @@ class ThreadedBooster(BaseBooster):
         team = make_team(self._growers[0], self._histograms, self._roots, n_threads, self._width)
         shard_sums = np.zeros((n_rounds + 1, n_threads, len(self._loss_sums)), np.int64)
         shard_sums[0, 0] = self._loss_sums
-        run = partial(boost, self.n_rounds + 1, self._data.n_rows, shard_sums, self._round_params, team)
+        run = partial(
+            boost, self.n_rounds + 1, self._data.n_rows, shard_sums, self._round_params, self._limits, team
+        )
         parts = shards.divide(self._shard, n_threads)
         if len(self._roots):
             key = np.uint64(hash_keys(self._round_params.seed, self.n_rounds + 1))

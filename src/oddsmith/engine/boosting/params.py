@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.engine.boosting.losses import LOGISTIC, Loss
-from oddsmith.engine.trees.records import TreeParams
+from oddsmith.engine.trees.records import TreeParams, WeightLimits
 
 
 class RoundParams(NamedTuple):
@@ -17,6 +17,7 @@ class RoundParams(NamedTuple):
     subsample: float
     by_gradient: bool
     shared_trees: bool
+    scores_out_of_bag: bool
     n_training_rows: int  # over all shards
 
 
@@ -30,6 +31,7 @@ class BoosterParams:
     min_rows_to_split: int = 2
     min_hessian: float = 0.0  # the weighted sum in a leaf
     l2: float = 0.0  # added to that sum
+    weight_limits: WeightLimits | None = None  # not with `by_gradient` or `shared_trees`
     subsample: float = 1.0  # the fraction of rows that a tree is grown on
     by_gradient: bool = False  # sample rows by the size of their gradients, as minimal variance sampling does
     feature_fraction: float = 1.0  # of the features, drawn anew for each node
@@ -37,6 +39,7 @@ class BoosterParams:
     feature_noise: float = 0.0  # the same, with one draw for all thresholds of a feature
     stride: int = 1  # a node tries one threshold in so many
     shared_trees: bool = False  # one tree a round, with a value for every class in each leaf
+    scores_out_of_bag: bool = False  # measure each round on the rows that uniform sampling left out
     seed: int = 0
 
     # Both methods convert every value, since an int in place of a float would compile the kernels again.
@@ -61,5 +64,12 @@ class BoosterParams:
         )
 
     def make_round_params(self, n_training_rows: int) -> RoundParams:
-        options = float(self.subsample), bool(self.by_gradient), bool(self.shared_trees)
-        return RoundParams(self.loss.code, np.uint64(self.seed), *options, n_training_rows)
+        return RoundParams(
+            loss_code=self.loss.code,
+            seed=np.uint64(self.seed),
+            subsample=float(self.subsample),
+            by_gradient=bool(self.by_gradient),
+            shared_trees=bool(self.shared_trees),
+            scores_out_of_bag=bool(self.scores_out_of_bag),
+            n_training_rows=n_training_rows,
+        )

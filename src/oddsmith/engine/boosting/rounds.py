@@ -3,12 +3,14 @@
 from oddsmith.core.arrays import Float32s, Int64s
 from oddsmith.engine.boosting import shard as shards
 from oddsmith.engine.boosting.params import RoundParams
-from oddsmith.engine.boosting.team import Team, ThreadState, count_rows, grow_tree
+from oddsmith.engine.boosting.team import Team, ThreadState, count_rows, grow_tree, sum_weights
 from oddsmith.engine.jit.decorators import helper, slow_kernel
 from oddsmith.engine.jit.random import hash_key
 from oddsmith.engine.jit.threads import barrier_wait
-from oddsmith.engine.trees import grow
+from oddsmith.engine.trees import grow, weight_limits
 from oddsmith.engine.trees.arrays import N_SPLITS, PackedTrees, get_tree
+from oddsmith.engine.trees.pruning import prune
+from oddsmith.engine.trees.records import WeightLimits
 
 
 @slow_kernel("Oddsmith is compiling its engine for this machine. That takes some seconds, once.")
@@ -17,6 +19,7 @@ def boost(
     n_all_rows: int,
     shard_sums: Int64s,
     params: RoundParams,
+    limits: WeightLimits | None,
     team: Team,
     thread: ThreadState,
     packed: PackedTrees,
@@ -38,14 +41,22 @@ def boost(
             team.leaf_sums[rank, 0, 0] = grad_hess
             team.node_ranges[rank, 0, 0] = shard.start
             team.node_ranges[rank, 0, 1] = shard.start + n_rows
+            if limits is not None:
+                ranges = team.node_ranges[rank]
+                team.node_weights[rank, 0] = shards.weigh_node(shard.weights, shard.row_indices, ranges, 0, 0)
             barrier_wait(team.barrier, team.n_threads)
             grad_hess = _sum_over_threads(team.leaf_sums, 0, 0)
             grow.init_root(grower, grad_hess, count_rows(team.node_ranges, 0), scale, key)
+            if limits is not None:
+                weight_limits.set_weight(grower, 0, float(sum_weights(team.node_weights, 0)), limits)
 
             # Grow the tree, give its leaves their values, and add those to the scores.
             index = n_done * n_trees_per_round + output
             tree = get_tree(packed, index)
-            grow_tree(thread, team, output, packed.splits[tree.first_split :], gains[tree.first_split :])
+            tree_gains = gains[tree.first_split :]
+            grow_tree(thread, team, output, packed.splits[tree.first_split :], tree_gains, limits)
+            if limits is not None and limits.ccp_alpha > 0:
+                prune(grower, tree_gains, limits.ccp_alpha)
             packed.trees[index, N_SPLITS] = grower.state.n_leaves - 1
             values = packed.values[tree.first_value :]
             if params.shared_trees:
@@ -56,7 +67,7 @@ def boost(
                 shards.add_to_leaves(shard, output, grower, team.node_ranges[rank], values)
             else:
                 shards.apply_new_tree(shard, packed, index)
-        shards.update_and_sum(shard, params.loss_code, shard_sums[n_done + 1, rank])
+        shards.update_and_sum(shard, params, first_round + n_done, shard_sums[n_done + 1, rank])
         barrier_wait(team.barrier, team.n_threads)
 
 

@@ -3,6 +3,7 @@
 Whatever a shard adds up is an integer, so a sum over shards is the same however the rows are divided.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,11 +28,12 @@ from oddsmith.engine.trees.arrays import FEATURE, PackedTrees, get_tree
 from oddsmith.engine.trees.grow import Grower
 from oddsmith.engine.trees.layout import FeatureCodes, Layout, RowCodes
 from oddsmith.engine.trees.partition import get_node_rows
+from oddsmith.engine.trees.records import FIXED_POINT_SCALE
 from oddsmith.engine.trees.route import add_tree, make_leaf_buffer
 
-FIXED_POINT_SCALE = 2.0**24  # the integer that stands for 1 in `loss_sums`
 # The entries of a shard's `loss_sums`, all weighted. From GRADIENT_SIZES, each score has its Σ|gradient|.
-TRAINING_LOSS, VALIDATION_LOSS, GRADIENT_SIZES = range(3)
+# The OOB entries are of the training rows that the last round did not sample, or that the next will not.
+TRAINING_LOSS, VALIDATION_LOSS, OOB_LOSS, OOB_WEIGHT, NEXT_OOB_LOSS, GRADIENT_SIZES = range(6)
 
 _MAX_SCALE = 2.0**40
 _SPARE_ROWS = 40  # room in the sums for a sample that happens to be large
@@ -96,15 +98,19 @@ def _load_training_weights(weights: Float32s, is_validation: UInt8s, row: int) -
 
 
 @kernel
-def update_and_sum(shard: Shard, loss_code: int, loss_sums: Int64s) -> None:
-    """Bring the gradients up to date with the scores, and add the shard's part to `loss_sums`."""
+def update_and_sum(shard: Shard, params: RoundParams, n_rounds: int, loss_sums: Int64s) -> None:
+    """Bring the gradients up to date after `n_rounds`, and add the shard's part to `loss_sums`."""
     weights, is_validation = shard.weights, shard.is_validation
     total = validation = full(np.int64(0), LANES)
     for row in range(shard.start, shard.stop, LANES):
-        losses = update_gradients(loss_code, shard.gradients, shard.scores, shard.labels, row)
+        losses = update_gradients(params.loss_code, shard.gradients, shard.scores, shard.labels, row)
         weighted = cast(losses * load(weights, row, LANES) * FIXED_POINT_SCALE, np.int64)
         total += weighted
         validation += where(load(is_validation, row, LANES) > 0, weighted, 0)
+        if params.scores_out_of_bag:
+            weight = where(load(is_validation, row, LANES) > 0, 0, load(weights, row, LANES))
+            rows = simd.arange(LANES) + row + shard.origin
+            _add_out_of_bag(loss_sums, losses, weight, rows, params, n_rounds)
     loss_sums[TRAINING_LOSS] += reduce_sum(total - validation)
     loss_sums[VALIDATION_LOSS] += reduce_sum(validation)
     for output in range(len(shard.gradients)):
@@ -115,6 +121,19 @@ def update_and_sum(shard: Shard, loss_code: int, loss_sums: Int64s) -> None:
             size = absolute(load(gradients, row, N_LANES)) * weight * FIXED_POINT_SCALE
             total += cast(where(size > 0, size + 1, 0), np.int64)  # rounded up, to be an upper bound
         loss_sums[GRADIENT_SIZES + output] += reduce_sum(total)
+
+
+@helper
+def _add_out_of_bag(
+    loss_sums: Int64s, losses: Vector, weights: Vector, rows: Vector, params: RoundParams, n_rounds: int
+) -> None:
+    """The draws are those of `quantize`."""
+    for k in range(2):
+        is_sampled = random_uniforms(hash_key(params.seed, n_rounds + k), rows) < params.subsample
+        units = where(is_sampled, 0, weights * FIXED_POINT_SCALE)
+        loss_sums[NEXT_OOB_LOSS if k else OOB_LOSS] += reduce_sum(cast(losses * units, np.int64))
+        if k == 0:
+            loss_sums[OOB_WEIGHT] += reduce_sum(cast(units, np.int64))
 
 
 class Round(NamedTuple):
@@ -210,6 +229,15 @@ def sum_node(grad_hess: Int64s, row_indices: UInt32s, node_ranges: Int64s, node:
     total = 0
     for row in get_node_rows(row_indices, node_ranges, node, depth):
         total += peek(grad_hess, row)
+    return total
+
+
+@helper
+def weigh_node(weights: Float32s, row_indices: UInt32s, node_ranges: Int64s, node: int, depth: int) -> int:
+    """The weight of a node's rows in fixed point, each rounded up."""
+    total = 0
+    for row in get_node_rows(row_indices, node_ranges, node, depth):
+        total += math.ceil(peek(weights, row) * FIXED_POINT_SCALE)
     return total
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from oddsmith.core.arrays import Array, Floats, Int64s, Integers
 from oddsmith.engine.boosting import shard as shards
 from oddsmith.engine.boosting.fold_data import FoldData
+from oddsmith.engine.boosting.params import RoundParams
 from oddsmith.engine.boosting.shard import Round, Shard
-from oddsmith.engine.boosting.speculative import GRAD_HESS, HISTOGRAM, N_ROWS
+from oddsmith.engine.boosting.speculative import GRAD_HESS, HISTOGRAM, N_ROWS, WEIGHT
 from oddsmith.engine.jit.decorators import helper, kernel
 from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.threads import ThreadPool
@@ -20,6 +21,7 @@ from oddsmith.engine.trees.arrays import PackedTrees
 from oddsmith.engine.trees.histogram import accumulate
 from oddsmith.engine.trees.layout import LANE, Layout
 from oddsmith.engine.trees.partition import get_node_rows, partition
+from oddsmith.engine.trees.records import WeightLimits
 
 # From a partition to the number of its first row, and its data.
 BuildFoldData = Callable[[Any], tuple[int, FoldData]]
@@ -46,20 +48,21 @@ class ShardWorker:
     def count_rows_and_weights(self) -> Int64s:
         return np.sum([shards.count_rows_and_weights(data) for data, _ in self._partitions], axis=0)
 
-    def add_trees(self, loss_code: int, packed: PackedTrees) -> Int64s:
-        """Add trees to the scores, and return the shard's `loss_sums`."""
-        return self._reduce_sum(_add_trees, (shards.GRADIENT_SIZES + self._n_outputs,), loss_code, packed)
+    def add_trees(self, params: RoundParams, n_rounds: int, packed: PackedTrees) -> Int64s:
+        """Add the trees that complete `n_rounds` to the scores, and return the shard's `loss_sums`."""
+        shape = (shards.GRADIENT_SIZES + self._n_outputs,)
+        return self._reduce_sum(_add_trees, shape, params, n_rounds, packed)
 
-    def start_tree(self, this_round: Round, outputs: Int64s) -> Int64s:
+    def start_tree(self, this_round: Round, outputs: Int64s, limits: WeightLimits | None) -> Int64s:
         """Sample the rows for a new tree, and return the root's summary."""
-        return self._reduce_sum(_start_tree, (self._summary_size,), this_round, outputs)
+        return self._reduce_sum(_start_tree, (self._summary_size,), this_round, outputs, limits)
 
-    def expand(self, nodes: Array) -> Int64s:
+    def expand(self, limits: WeightLimits | None, nodes: Array) -> Int64s:
         """Split some cached nodes. Each gets a summary: its left child's rows, and one child's histogram."""
         n_needed = nodes["left_child"].max() + 2
         if n_needed > self._node_ranges.shape[2]:
             self._node_ranges = np.pad(self._node_ranges, [(0, 0), (0, 0), (0, n_needed), (0, 0)])
-        return self._reduce_sum(_expand, (len(nodes), self._summary_size), nodes)
+        return self._reduce_sum(_expand, (len(nodes), self._summary_size), nodes, limits)
 
     def sum_nodes(self, this_round: Round, nodes: Int64s) -> Int64s:
         """The (n_outputs, n_nodes) sums of each class's own `grad_hess`, for some (id, depth) `nodes`."""
@@ -89,9 +92,11 @@ class ShardWorker:
         return total
 
 
-def _add_trees(loss_sums: Int64s, shard: Shard, _: Int64s, loss_code: int, packed: PackedTrees) -> None:
+def _add_trees(
+    loss_sums: Int64s, shard: Shard, _: Int64s, params: RoundParams, n_rounds: int, packed: PackedTrees
+) -> None:
     shards.apply_trees(shard, packed)
-    shards.update_and_sum(shard, loss_code, loss_sums)
+    shards.update_and_sum(shard, params, n_rounds, loss_sums)
 
 
 @helper
@@ -102,21 +107,37 @@ def _add_histogram(summary: Int64s, shard: Shard, ranges: Int64s, node: int, dep
 
 
 @kernel
-def _start_tree(summary: Int64s, shard: Shard, ranges: Int64s, this_round: Round, outputs: Int64s) -> None:
+def _start_tree(
+    summary: Int64s,
+    shard: Shard,
+    ranges: Int64s,
+    this_round: Round,
+    outputs: Int64s,
+    limits: WeightLimits | None,
+) -> None:
     grad_hess, n_rows = shards.quantize(shard, this_round, outputs, True)
     summary[GRAD_HESS] += grad_hess
     summary[N_ROWS] += n_rows
     ranges[0, 0], ranges[0, 1] = shard.start, shard.start + n_rows
+    if limits is not None:
+        summary[WEIGHT] += shards.weigh_node(shard.weights, shard.row_indices, ranges, 0, 0)
     _add_histogram(summary, shard, ranges, 0, 0)
 
 
 @kernel
-def _expand(summaries: Int64s, shard: Shard, ranges: Int64s, nodes: Array) -> None:
+def _expand(
+    summaries: Int64s, shard: Shard, ranges: Int64s, nodes: Array, limits: WeightLimits | None
+) -> None:
     for k in range(len(nodes)):
         node = nodes[k]
         codes = shard.by_feature.codes[shard.layout.lanes[LANE.feature, node.split.lane]]
         partition(shard.row_indices, ranges, node.id, node.left_child, node.depth, node.split, codes)
         summaries[k, N_ROWS] += ranges[node.left_child, 1] - ranges[node.left_child, 0]
+        if limits is not None:
+            weight = shards.weigh_node(
+                shard.weights, shard.row_indices, ranges, node.left_child, node.depth + 1
+            )
+            summaries[k, WEIGHT] += weight
         if not node.is_last:
             _add_histogram(summaries[k], shard, ranges, node.left_child + node.built_side, node.depth + 1)
 

@@ -17,28 +17,30 @@ from oddsmith.core.arrays import Array, Float32s, Int32s, Int64s
 from oddsmith.engine.jit.decorators import helper, kernel
 from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.random import Key
-from oddsmith.engine.trees import grow
+from oddsmith.engine.trees import grow, weight_limits
 from oddsmith.engine.trees.arrays import N_SPLIT_FIELDS
 from oddsmith.engine.trees.grow import NO_NODE, Grower
 from oddsmith.engine.trees.histogram import combine
 from oddsmith.engine.trees.layout import Layout
-from oddsmith.engine.trees.records import SPLIT, TreeParams, get_hessian
+from oddsmith.engine.trees.pruning import prune
+from oddsmith.engine.trees.records import SPLIT, TreeParams, WeightLimits, get_hessian
 from oddsmith.engine.trees.split import search_panels, start_search
 
 # The entries of a node's *summary*, as workers send it. Its histogram starts on the second cache line.
-N_ROWS, GRAD_HESS, HISTOGRAM = 0, 1, 8
+N_ROWS, GRAD_HESS, WEIGHT, HISTOGRAM = 0, 1, 2, 8
 
 _MAX_BYTES_PER_TRIP = 16 << 20
 _LEAVES_PER_SKIPPED_NODE = 2  # a guess at how many of the remaining leaves its subtree will take
 
 # The states of a cached node. It is searched, sent to the workers to be split, and then that split is either
-# accepted or refused (for a child with too few rows). A refusal discards one of the two children.
+# accepted or refused (by a limit such as `min_rows`). A refusal discards one of the two children.
 _NEW, _SEARCHED, _SENT, _ACCEPTED, _REFUSED, _DISCARDED = range(6)
 
 # A node that the workers know of. The same record tells them to split it.
 _CACHED_FIELDS = [
     ("split", SPLIT),
     ("n_left", "i8"),  # the rows that the split sends left
+    ("left_weight", "i8"),
     ("state", "i4"),
     ("id", "i4"),  # where the workers' `node_ranges` have its rows
     ("depth", "i4"),
@@ -50,6 +52,8 @@ _CACHED_FIELDS = [
 _CACHED_NODE = np.dtype(_CACHED_FIELDS, align=True)
 
 _init_root = kernel(grow.init_root)
+_set_weight = kernel(weight_limits.set_weight)
+_prune = kernel(prune)
 
 
 class NodeCache(NamedTuple):
@@ -62,7 +66,8 @@ class NodeCache(NamedTuple):
 
 
 class SpeculativeGrower:
-    def __init__(self, params: TreeParams, layout: Layout) -> None:
+    def __init__(self, params: TreeParams, layout: Layout, limits: WeightLimits | None) -> None:
+        self._limits = limits
         self.grower = grow.make_grower(params, layout, n_slots=0)
         self._layout = layout
         size = int(layout.panel_starts[-1])
@@ -82,8 +87,12 @@ class SpeculativeGrower:
         gains = np.zeros(len(splits), np.float32)
         while True:
             _init_root(self.grower, root[GRAD_HESS], root[N_ROWS], scale, key)
-            n_skipped = _replay(self._cache, self.grower, self._layout, splits, gains)
+            if self._limits:
+                _set_weight(self.grower, 0, float(root[WEIGHT]), self._limits)
+            n_skipped = _replay(self._cache, self.grower, self._layout, splits, gains, self._limits)
             if n_skipped == 0:
+                if self._limits and self._limits.ccp_alpha:
+                    _prune(self.grower, gains, self._limits.ccp_alpha)
                 n_splits = self.grower.state["n_leaves"] - 1
                 return splits[:n_splits].copy(), gains[:n_splits].copy()
             self._fetch_children(self._cache.skipped[:n_skipped], expand)
@@ -115,6 +124,7 @@ class SpeculativeGrower:
         sent = nodes[parents]
         summaries = expand(sent)
         nodes["n_left"][parents] = summaries[:, N_ROWS]
+        nodes["left_weight"][parents] = summaries[:, WEIGHT]
         self._cache.histograms[slots] = summaries[:, HISTOGRAM:]
         for side in range(2):
             children = left_children + side
@@ -140,7 +150,14 @@ class SpeculativeGrower:
 
 
 @kernel
-def _replay(cache: NodeCache, grower: Grower, layout: Layout, splits: Int32s, gains: Float32s) -> int:
+def _replay(
+    cache: NodeCache,
+    grower: Grower,
+    layout: Layout,
+    splits: Int32s,
+    gains: Float32s,
+    limits: WeightLimits | None,
+) -> int:
     """Grow from the root as far as the cache allows. List the skipped nodes, and return their count."""
     params, state = grower.params, grower.state
     leaves_per_skip = _LEAVES_PER_SKIPPED_NODE if params.best_first else 1
@@ -157,7 +174,10 @@ def _replay(cache: NodeCache, grower: Grower, layout: Layout, splits: Int32s, ga
             continue
         node = grower.nodes[index]
         grow.reserve_children(grower, node)
-        grow.make_children(grower, node, cached.n_left, layout)
+        if limits is None:
+            grow.make_children(grower, node, cached.n_left, layout)
+        else:
+            weight_limits.make_children(grower, node, cached.n_left, cached.left_weight, layout, limits)
         if grow.split_node(grower, node, layout, splits, gains):
             _resolve(cached, _ACCEPTED, cache)
             for child in grow.order_by_size(grower, node.left):  # in the order of a fit in memory

@@ -17,15 +17,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.core.arrays import Array, Float32s, Int32s, Int64s
-from oddsmith.engine.boosting.shard import Shard
+from oddsmith.engine.boosting.shard import Shard, weigh_node
 from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.threads import barrier_wait, make_barrier
-from oddsmith.engine.trees import grow
+from oddsmith.engine.trees import grow, weight_limits
 from oddsmith.engine.trees.grow import NO_NODE, NO_SLOT, NOT_PARTITIONED, Grower
 from oddsmith.engine.trees.histogram import accumulate, clear, combine
 from oddsmith.engine.trees.layout import LANE, PANEL, TILE, Layout, get_feature_codes
 from oddsmith.engine.trees.partition import get_node_rows, partition
-from oddsmith.engine.trees.records import SPLIT
+from oddsmith.engine.trees.records import SPLIT, WeightLimits
 from oddsmith.engine.trees.split import search_panels, start_search
 
 N_SPARE_SLOTS = 2  # for two siblings that find no slot free
@@ -48,6 +48,7 @@ class Team(NamedTuple):
     roots: Int64s  # the histogram of each output's root, if `boosting.roots` has built them
     thread_histograms: Int64s  # (n_threads, size): of the thread's own rows, before they are merged
     node_ranges: Int64s  # (n_threads, n_nodes, 2), see `trees.partition`
+    node_weights: Int64s  # (n_threads, n_nodes): of the root and of left children, for `WeightLimits`
     best_splits: Array  # (n_threads, n_nodes) SPLIT records: the best within the thread's panels
     leaf_sums: Int64s  # (n_threads, width, n_leaves) of `grad_hess`
 
@@ -73,6 +74,7 @@ def make_team(grower: Grower, histograms: Int64s, roots: Int64s, n_threads: int,
         roots,
         histograms[-n_threads:],
         np.zeros((n_threads, n_nodes, 2), np.int64),
+        np.zeros((n_threads, n_nodes), np.int64),
         np.zeros((n_threads, n_nodes), SPLIT),
         np.zeros((n_threads, width, grower.params.max_leaves), np.int64),
     )
@@ -101,14 +103,24 @@ def count_rows(node_ranges: Int64s, node: int) -> int:
 
 
 @helper
-def grow_tree(thread: ThreadState, team: Team, output: int, splits: Int32s, gains: Float32s) -> None:
+def sum_weights(node_weights: Int64s, node: int) -> int:
+    weight = 0
+    for rank in range(len(node_weights)):
+        weight += node_weights[rank, node]
+    return weight
+
+
+@helper
+def grow_tree(
+    thread: ThreadState, team: Team, output: int, splits: Int32s, gains: Float32s, limits: WeightLimits | None
+) -> None:
     """Grow a tree from the root that the grower has."""
     grower, jobs = thread.grower, thread.jobs
     if len(team.roots):
         slot = grower.nodes[0].slot = grow.take_slot(grower)
         _merge(team.histograms[slot], team.roots[output : output + 1], thread.rank, team)
     index = n_jobs = 0
-    is_split = False  # if not, the node is the root, or a child had too few rows, and so it is searched
+    is_split = False  # if not, the node is the root, or a limit refused its split, and so it is searched
     while True:
         if not is_split:
             n_jobs = _add_job(jobs, n_jobs, index, NO_NODE, grower)
@@ -123,12 +135,12 @@ def grow_tree(thread: ThreadState, team: Team, output: int, splits: Int32s, gain
         if index == NO_NODE:
             return
         node = grower.nodes[index]
-        n_jobs = _partition_batch(index, thread, team) if node.n_left == NOT_PARTITIONED else 0
+        n_jobs = _partition_batch(index, thread, team, limits) if node.n_left == NOT_PARTITIONED else 0
         is_split = grow.split_node(grower, node, thread.shard.layout, splits, gains)
 
 
 @helper
-def _partition_batch(next_node: int, thread: ThreadState, team: Team) -> int:
+def _partition_batch(next_node: int, thread: ThreadState, team: Team, limits: WeightLimits | None) -> int:
     """Make the children of a node, and of those in its batch. List the jobs, and return their count."""
     rank, shard, grower, _, batch, jobs = thread
     params, state, nodes = grower.params, grower.state, grower.nodes
@@ -153,12 +165,21 @@ def _partition_batch(next_node: int, thread: ThreadState, team: Team) -> int:
         codes = get_feature_codes(shard.by_feature, feature, state.n_leaves - 1, shard.start, shard.stop)
         ranges = team.node_ranges[rank]
         partition(shard.row_indices, ranges, batch[k], node.left, node.depth, node.split, codes)
+        if limits is not None:
+            weight = weigh_node(shard.weights, shard.row_indices, ranges, node.left, node.depth + 1)
+            team.node_weights[rank, node.left] = weight
     barrier_wait(team.barrier, team.n_threads)
 
     n_jobs = 0
     for k in range(n_nodes):
         node = nodes[batch[k]]
-        if grow.make_children(grower, node, count_rows(team.node_ranges, node.left), shard.layout):
+        n_left = count_rows(team.node_ranges, node.left)
+        if limits is None:
+            is_accepted = grow.make_children(grower, node, n_left, shard.layout)
+        else:
+            weight = sum_weights(team.node_weights, node.left)
+            is_accepted = weight_limits.make_children(grower, node, n_left, weight, shard.layout, limits)
+        if is_accepted:
             smaller, larger = grow.order_by_size(grower, node.left)
             nodes[larger].slot = node.slot
             can_split = grow.can_split(nodes[smaller], params) or grow.can_split(nodes[larger], params)

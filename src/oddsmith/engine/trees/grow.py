@@ -29,8 +29,8 @@ NO_SLOT = -1
 NOT_PARTITIONED = -1
 
 _MAX_HESSIAN = 2.0**31 - 1  # the split search holds hessians as int32
-_LARGE_NODE = 64  # in multiples of `min_rows`
-_LARGE_NODE_LENIENCE = 0.25
+LARGE_NODE = 64  # in multiples of `min_rows`
+LARGE_NODE_LENIENCE = 0.25
 
 # `scale` is the integer that stands for a gradient of 1. The counts say how much of each array is in use.
 _STATE = [("scale", "f8"), ("n_nodes", "i8"), ("n_leaves", "i8"), ("n_queued", "i8"), ("n_free", "i8")]
@@ -41,6 +41,7 @@ class Grower(NamedTuple):
     state: Any  # a _STATE record
     nodes: Array  # NODE records. The root is node 0
     leaf_nodes: Int64s  # the node of each leaf
+    split_nodes: Int64s  # the node of each split
     queue: Int64s  # a binary heap of the nodes that have a split
     free_slots: Int32s  # a stack of the places where a histogram can be kept
     lane_weights: Float32s  # (2, n_lanes): scratch for the searches of two siblings
@@ -48,10 +49,11 @@ class Grower(NamedTuple):
 
 def make_grower(params: TreeParams, layout: Layout, n_slots: int) -> Grower:
     nodes = np.zeros(4 * params.max_leaves, NODE)  # even a leaf may have reserved two children
-    leaf_nodes, queue = np.zeros((2, params.max_leaves), np.int64)
+    leaf_nodes, split_nodes, queue = np.zeros((3, params.max_leaves), np.int64)
     free_slots = np.zeros(n_slots, np.int32)
     lane_weights = np.zeros((2, layout.lanes.shape[1]), np.float32)
-    return Grower(params, np.zeros(1, _STATE)[0], nodes, leaf_nodes, queue, free_slots, lane_weights)
+    state = np.zeros(1, _STATE)[0]
+    return Grower(params, state, nodes, leaf_nodes, split_nodes, queue, free_slots, lane_weights)
 
 
 @helper
@@ -80,12 +82,13 @@ def _init_node(node: Node, grad_hess: int, n_rows: int, key: Key, params: TreePa
     node.key = key
     node.slot = NO_SLOT
     node.split.gain = 0
+    node.next_min_hessian = 0
     # Histograms hold no counts, so the search takes `min_rows` as a fraction of the node's hessian, and
-    # `split_node` checks the true count. A large node is lenient, so that a rare group of rows can still
+    # `make_children` checks the true count. A large node is lenient, so that a rare group of rows can still
     # be split off when its hessians have shrunk.
     fraction = (params.min_rows - 1) / max(n_rows, 1)
-    if n_rows > _LARGE_NODE * params.min_rows:
-        fraction *= _LARGE_NODE_LENIENCE
+    if n_rows > LARGE_NODE * params.min_rows:
+        fraction *= LARGE_NODE_LENIENCE
     min_hessian = max(1.0, params.min_hessian * scale, fraction * get_hessian(grad_hess))
     node.min_hessian = min(_MAX_HESSIAN, min_hessian)
 
@@ -180,6 +183,10 @@ def make_children(grower: Grower, node: Node, n_left: int, layout: Layout) -> bo
     sums = split.left_grad_hess, node.grad_hess - split.left_grad_hess
     counts = n_left, node.n_rows - n_left
     if min(counts) < params.min_rows:
+        side = 0 if 2 * n_left < node.n_rows else 1
+        hessian = get_hessian(sums[side])
+        enough = hessian * (params.min_rows - 0.5) / max(1, counts[side])
+        node.next_min_hessian = max(hessian + 1.0, enough)
         return False
     for side in range(2):
         child = grower.nodes[node.left + side]
@@ -199,20 +206,18 @@ def make_children(grower: Grower, node: Node, n_left: int, layout: Layout) -> bo
 def split_node(grower: Grower, node: Node, layout: Layout, splits: Int32s, gains: Float32s) -> bool:
     """Make a node's children leaves of the tree, and write its split into `splits` and `gains`.
 
-    If a child would have too few rows, raise the node's `min_hessian` to bar that split, and return False.
+    If a limit has refused that split, raise the node's `min_hessian` to bar it, and return False.
     """
-    params, state, split = grower.params, grower.state, node.split
-    n_fewer = min(node.n_left, node.n_rows - node.n_left)
-    if n_fewer < params.min_rows:
-        is_left = 2 * node.n_left < node.n_rows
-        hessian = get_hessian(split.left_grad_hess if is_left else node.grad_hess - split.left_grad_hess)
-        enough = hessian * (params.min_rows - 0.5) / max(1, n_fewer)
-        node.min_hessian = min(_MAX_HESSIAN, max(hessian + 1.0, enough))
+    state, split = grower.state, node.split
+    if node.next_min_hessian > 0:
+        node.min_hessian = min(_MAX_HESSIAN, node.next_min_hessian)
+        node.next_min_hessian = 0
         node.n_left = NOT_PARTITIONED
         split.gain = 0
         return False
 
     number = state.n_leaves - 1
+    grower.split_nodes[number] = grower.leaf_nodes[node.leaf]
     splits[number, FEATURE] = layout.lanes[LANE.feature, split.lane]
     splits[number, LOW], splits[number, SPAN] = split.low, split.span
     splits[number, LEAF] = node.leaf

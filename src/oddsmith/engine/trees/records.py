@@ -10,6 +10,8 @@ import numpy as np
 
 from oddsmith.engine.jit.decorators import helper
 
+FIXED_POINT_SCALE = 2.0**24  # the integer that stands for 1 in sums of weights and of losses
+
 Split: TypeAlias = Any  # an element of a SPLIT array. Kernels read and write its fields as attributes
 Node: TypeAlias = Any  # an element of a NODE array
 
@@ -32,6 +34,14 @@ class TreeParams(NamedTuple):
     stride: int
 
 
+class WeightLimits(NamedTuple):
+    """The limits that need each node's weight. `weight_limits` applies them."""
+
+    min_fraction: float = 0.0  # of the root's weight, in a leaf
+    min_decrease: float = 0.0  # of the impurity, by a split
+    ccp_alpha: float = 0.0  # the same for the splits of a branch on average, or the branch is pruned
+
+
 # Codes from `low` to `low + span` go left. That covers a threshold with missing values (code 0) on either
 # side, and one category against the rest. `lane` is the feature's place in the `Layout`.
 _SPLIT_FIELDS = [("gain", "f8"), ("left_grad_hess", "i8"), ("lane", "i4"), ("low", "i4"), ("span", "i4")]
@@ -45,6 +55,9 @@ _NODE_FIELDS = [
     ("key", "u8"),  # hashed from the path, so that random draws do not depend on the order of growth
     ("interaction_sets", "i8"),  # a bit for each set that holds every feature on the path
     ("min_hessian", "f8"),  # of each child, in integer units
+    ("next_min_hessian", "f8"),  # 0, or if a limit refuses its split, one that bars it from the next search
+    ("weight", "f8"),  # of its rows. This and the next are only for `weight_limits`
+    ("decrease", "f8"),  # of the impurity, by its split
     ("lower", "f8"),  # the bounds that monotone constraints put on its value
     ("upper", "f8"),
     ("depth", "i4"),

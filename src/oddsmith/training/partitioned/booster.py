@@ -43,9 +43,10 @@ class PartitionedFoldData:
 class PartitionedBooster(BaseBooster):
     def __init__(self, data: PartitionedFoldData, features: FeatureInfo, params: BoosterParams) -> None:
         self._data = data
-        self._loss_code = params.loss.code
         self._layout = make_layout(features)
-        # The base class needs the totals from the workers, and starting those needs these three.
+        # The base class needs the totals from the workers, and starting those needs these five.
+        self._round_params = params.make_round_params(0)
+        self.n_rounds = 0
         self._trees = []
         self._workers: WorkerGroup | None = None
         self._shard_sums = np.zeros((0, 0), np.int64)  # once they have started, one row: the total
@@ -53,7 +54,7 @@ class PartitionedBooster(BaseBooster):
         n_codes = self._layout.n_features * int(data.starts[-1])
         super().__init__(params, self._layout, data.n_outputs, totals, n_codes)
         self.max_rounds_per_call = min(self.max_rounds_per_call, _MAX_ROUNDS_PER_CALL)
-        self._grower = SpeculativeGrower(self._tree_params, self._layout)
+        self._grower = SpeculativeGrower(self._tree_params, self._layout, self._limits)
         self._record_losses(self._shard_sums[None])
 
     def advance(self, n_rounds: int) -> None:
@@ -82,7 +83,7 @@ class PartitionedBooster(BaseBooster):
         """Workers whose scores are those of the trees so far."""
         make_worker = partial(ShardWorker, self._data.build, self._layout)
         workers = self._data.partitions.start_workers(make_worker, np.diff(self._data.starts))
-        shard_sums = self._add_trees(workers, Trees.concatenate(self._trees))
+        shard_sums = self._add_trees(workers, Trees.concatenate(self._trees), self.n_rounds)
         if len(self._shard_sums) and not np.array_equal(shard_sums, self._shard_sums):
             raise DataLostError(
                 "a worker was lost, and its rows came out differently when Dask made them again; "
@@ -91,21 +92,23 @@ class PartitionedBooster(BaseBooster):
         self._shard_sums = shard_sums
         return workers
 
-    def _add_trees(self, workers: WorkerGroup, trees: Trees) -> Int64s:
-        """Add trees to the workers' scores, and return the new `_shard_sums`."""
-        return np.array([workers.reduce_sum(ShardWorker.add_trees, self._loss_code, trees.packed)])
+    def _add_trees(self, workers: WorkerGroup, trees: Trees, n_rounds: int) -> Int64s:
+        """Add the trees that complete `n_rounds` to the workers' scores, and return the new `_shard_sums`."""
+        return np.array(
+            [workers.reduce_sum(ShardWorker.add_trees, self._round_params, n_rounds, trees.packed)]
+        )
 
     def _run_round(self, workers: WorkerGroup) -> tuple[list[TreeArrays], Int64s]:
         trees = [self._grow_tree(workers, output) for output in range(self._n_trees_per_round)]
-        return trees, self._add_trees(workers, Trees.concatenate(trees))
+        return trees, self._add_trees(workers, Trees.concatenate(trees), self.n_rounds + 1)
 
     def _grow_tree(self, workers: WorkerGroup, output: int) -> TreeArrays:
         params = self._round_params
         this_round = Round(params, self._shard_sums, hash_keys(int(params.seed), self.n_rounds + 1))
         outputs = np.zeros(self._data.n_outputs, np.int64)
         n_chosen, scale, key = _plan_tree(this_round, output, outputs)
-        root = workers.reduce_sum(ShardWorker.start_tree, this_round, outputs[:n_chosen])
-        expand = partial(workers.reduce_sum, ShardWorker.expand)
+        root = workers.reduce_sum(ShardWorker.start_tree, this_round, outputs[:n_chosen], self._limits)
+        expand = partial(workers.reduce_sum, ShardWorker.expand, self._limits)
         splits, gains = self._grower.grow(root, scale, np.uint64(key), expand)
         values = np.zeros((self._width, len(splits) + 1), np.float32)
         if params.shared_trees:
