@@ -18,6 +18,9 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.targetconfig import ConfigStack
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
+
+from oddsmith.engine.jit.lowering import LeanLowering
 
 Signature = tuple[numba.types.Type, ...]
 
@@ -57,7 +60,13 @@ class KernelCompiler(Compiler):
         flags_for_helpers = ConfigStack().top()
         flags_for_helpers.release_gil = False
         flags_for_helpers.no_cpython_wrapper = True
-        return super().define_pipelines()
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            (LeanLowering if step is NativeLowering else step, description)
+            for step, description in pipeline.passes
+            if step is not NopythonRewrites  # which fuses expressions of whole arrays, and kernels have none
+        ]
+        return [pipeline]
 
 
 class HelperCompiler(KernelCompiler):
