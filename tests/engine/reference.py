@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import count
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_softmax
@@ -11,12 +10,13 @@ from scipy.special import expit, log_softmax
 from oddsmith.engine.bins.codes import BLOCK_ROWS, UNSEEN, SparseCodes, allocate_codes
 from oddsmith.engine.boosting.fold_data import FoldData
 from oddsmith.engine.boosting.losses import EXPONENTIAL, SOFTMAX
+from oddsmith.engine.jit.decorators import kernel
 from oddsmith.engine.jit.memory import round_up
 from oddsmith.engine.trees.arrays import Trees
 from oddsmith.engine.trees.layout import EVERY_SET, LANE, PANEL, FeatureInfo
 
-# Lets a test call helpers. It is not cached, since the cache watches only the package's files for changes.
-uncached_kernel = numba.njit(error_model="numpy", _nrt=False)
+# Lets a test call helpers. Only the kernels in the package's own files are cached.
+uncached_kernel = kernel
 
 
 @dataclass(frozen=True)

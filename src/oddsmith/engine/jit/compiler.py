@@ -1,9 +1,11 @@
 """Numba's compiler, without the work that kernels do not need.
 
 Numba optimises each function and makes machine code of it, and then does both again in every caller. Here a
-helper is only translated to LLVM's IR. It is optimised once, with the kernel that calls it.
+helper is only translated to LLVM's IR. It is optimised once, with the kernel that calls it. Some of Numba's
+passes are left out, and `lowering.py` writes less IR.
 
-Numba has no public way to arrange that, which is why its version has an upper bound.
+Numba has no public way to arrange that, which is why its version has an upper bound. `Kernel` aside, all of
+this only saves time: kernels give the same results with Numba's own `Compiler`.
 """
 
 import gc
@@ -18,15 +20,25 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.targetconfig import ConfigStack
-from numba.core.typed_passes import NativeLowering, NopythonRewrites
+from numba.core.typed_passes import IRLegalization, NativeLowering, NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes, IRProcessing, WithLifting
 
 from oddsmith.engine.jit.lowering import LeanLowering
 
 Signature = tuple[numba.types.Type, ...]
 
+# Passes for what kernels do not use: `with`, inner functions, comprehensions and arithmetic on whole arrays.
+# `IRProcessing` only works out when variables are live, which later passes do again.
+_UNUSED_PASSES = {IRProcessing, WithLifting, InlineClosureLikes, NopythonRewrites}
+
 
 class _KernelLibrary(JITCodeLibrary):
-    """Runs LLVM's full set of passes once. Numba would run most of them three times."""
+    """Holds a function's LLVM IR. It runs LLVM's passes once, where Numba runs most of them three times."""
+
+    def add_linking_library(self, library: Any) -> None:
+        super().add_linking_library(library)
+        if isinstance(library, _HelperLibrary):
+            self._linking_libraries += library.callees
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self.codegen._data_layout
@@ -37,16 +49,19 @@ class _KernelLibrary(JITCodeLibrary):
 
 
 class _HelperLibrary(_KernelLibrary):
-    """Keeps a helper's IR for its callers, and leaves no function to make machine code of."""
+    """Keeps a helper's IR as it is. A kernel links it, and that of its `callees`, once each."""
 
-    def _optimize_final_module(self) -> None:
+    def finalize(self) -> None:
+        self.callees = list(dict.fromkeys(self._linking_libraries))
         self._finalized = True
-        self._get_module_for_linking()  # makes the callers' copy
+        self._get_module_for_linking()  # makes the copy that kernels link
+        # Numba needs the module's global variables in memory. Without its functions, that costs little.
         for function in self.get_defined_functions():
             function.linkage = "internal"
         passes = binding.create_new_module_pass_manager()
         passes.add_global_dead_code_eliminate_pass()
         passes.run(self._final_module, self.codegen._pass_builder())
+        self._finalize_final_module()
 
 
 class KernelCompiler(Compiler):
@@ -56,15 +71,19 @@ class KernelCompiler(Compiler):
         state = self.state
         state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
+
         # Numba compiles a helper again for each set of its callers' flags. These two do not affect it.
         flags_for_helpers = ConfigStack().top()
         flags_for_helpers.release_gil = False
         flags_for_helpers.no_cpython_wrapper = True
+
+        # `IRLegalization` marks where to release each array, which only a kernel that allocates must do.
+        skipped = _UNUSED_PASSES if state.flags.nrt else _UNUSED_PASSES | {IRLegalization}
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
             (LeanLowering if step is NativeLowering else step, description)
             for step, description in pipeline.passes
-            if step is not NopythonRewrites  # which fuses expressions of whole arrays, and kernels have none
+            if step not in skipped
         ]
         return [pipeline]
 

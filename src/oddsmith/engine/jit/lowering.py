@@ -69,7 +69,7 @@ class _Lower(Lower):
     def _find_singly_assigned_variable(self) -> None:
         """Numba gives no slot to those used within one block. Add all that are assigned before every use."""
         super()._find_singly_assigned_variable()
-        if self.context.enable_nrt:
+        if self.context.enable_nrt:  # references are released through the slots
             return
         blocks = self.func_ir.blocks
         assignments = [
@@ -85,10 +85,6 @@ class _Lower(Lower):
                 if not (homes[name] < label and homes[name] in dominators.get(label, ())):
                     del homes[name]  # blocks are translated in the order of their labels
         self._singly_assigned_vars |= homes.keys() - must_use_alloca(blocks)
-
-    def delvar(self, name: str) -> None:
-        if self.context.enable_nrt:  # otherwise there is no reference to release
-            super().delvar(name)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
