@@ -92,8 +92,8 @@ class OddsmithWarning(UserWarning):
     """
 
 
-def warn(message: str) -> None:
-    """Issue an `OddsmithWarning` that points at the first caller outside Oddsmith."""
+def warn(message: str, category: type[Warning] = OddsmithWarning) -> None:
+    """Issue a warning that points at the first caller outside Oddsmith."""
     if (held := _HELD_WARNINGS.get()) is not None:
         held.append(message)
         return
@@ -102,7 +102,7 @@ def warn(message: str) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame = frame.f_back
         stacklevel += 1
-    warnings.warn(message, OddsmithWarning, stacklevel=stacklevel)
+    warnings.warn(message, category, stacklevel=stacklevel)
 
 
 def suppress_warnings() -> AbstractContextManager[object]:

@@ -44,7 +44,9 @@ PLAIN = {
     "--max-depth none --max-leaf-nodes 5": {"max_depth": None, "max_leaf_nodes": 5},
     "--min-samples-leaf 3 --min-samples-split 0.02": {"min_samples_leaf": 3, "min_samples_split": 0.02},
     "--l2-regularization 2 --max-features sqrt": {"l2_regularization": 2, "max_features": "sqrt"},
-    "--subsample 0.8 --sampling gradient": {"subsample": 0.8, "sampling": "gradient"},
+    "--subsample 0.8 --sampling uniform": {"subsample": 0.8, "sampling": "uniform"},
+    "--init zero --min-weight-fraction-leaf 0.01": {"init": "zero", "min_weight_fraction_leaf": 0.01},
+    "--min-impurity-decrease 1e-6 --ccp-alpha 1e-5": {"min_impurity_decrease": 1e-6, "ccp_alpha": 1e-5},
     "--multiclass ovr --tol 0.001": {"multiclass": "ovr", "tol": 0.001},
     "--n-iter-no-change 4 --validation-fraction 0.2": {"n_iter_no_change": 4, "validation_fraction": 0.2},
 }
@@ -60,7 +62,7 @@ PLAIN = {
 )
 def test_every_option_has_a_flag(run, new, estimator, flags):
     options = {name: value for each in flags.values() for name, value in each.items()}
-    assert set(inspect.signature(estimator).parameters) - {"warm_start"} == set(options)
+    assert set(inspect.signature(estimator).parameters) - {"warm_start", "verbose"} == set(options)
     run(f"{FIT} {' '.join(flags)}")
     loaded = oddsmith.load("model.odds")
     assert options.items() <= loaded.get_params().items()

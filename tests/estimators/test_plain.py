@@ -150,7 +150,7 @@ def test_a_leaf_may_have_exactly_as_few_rows_as_asked(least):
         ({"max_depth": 1}, 2),
         ({}, 8),
         ({"max_leaf_nodes": 5}, 5),
-        ({"max_leaf_nodes": 50}, 8),
+        ({"max_leaf_nodes": 8}, 8),
         ({"max_leaf_nodes": 21, "max_depth": None}, 21),
         ({"min_samples_split": 1000}, 2),
         ({"min_samples_split": 1001}, 1),

@@ -58,9 +58,9 @@ def test_figures_agree_with_scikit_learns_cross_validation():
     X, y = table()
     p = cross_val_predict(GaussianNB(), X, y, cv=make_folds(y, 5), method="predict_proba")
     calls = []
-    result = cross_evaluate(GaussianNB(), X, y, progress=lambda done, total: calls.append((done, total)))
+    result = cross_evaluate(GaussianNB(), X, y, progress=calls.append)
     assert result.figures["log_loss"].value == pytest.approx(log_loss(y, p))
-    assert calls == [(done, 5) for done in range(1, 6)]
+    assert {event.fold for event in calls} == {None, *range(5)}
     constant, logistic = result.baselines["log_loss"]
     assert constant == pytest.approx(np.log(2), abs=0.01)
     assert logistic == pytest.approx(log_loss(y, expit(2 * X[:, 1] + 0.7 * X[:, 0])), abs=0.01)

@@ -159,6 +159,8 @@ class AdditiveFlags:
 class PlainFlags:
     loss: Literal["log_loss", "exponential"] | None = None
     """The loss to minimise."""
+    init: Literal["zero"] | None = None
+    """Start from even odds, and not from the prevalence."""
     n_estimators: int | None = None
     """The number of rounds."""
     learning_rate: float | None = None
@@ -171,6 +173,12 @@ class PlainFlags:
     """The fewest rows in a leaf: a count or a fraction."""
     min_samples_split: CountOrFraction = None
     """The fewest rows in a node that may be split: a count or a fraction."""
+    min_weight_fraction_leaf: float | None = None
+    """The least weight in a leaf, as a fraction of all."""
+    min_impurity_decrease: float | None = None
+    """The least fall in impurity for which a split is made."""
+    ccp_alpha: float | None = None
+    """The cost of a leaf, by which trees are pruned."""
     l2_regularization: float | None = None
     """Added to each leaf's sum of hessians."""
     subsample: float | None = None

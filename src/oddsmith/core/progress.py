@@ -5,13 +5,14 @@ needs no argument to `report` an event, and its long loops call `checkpoint`. On
 public call runs the user's function. Without such a function, all of this does nothing.
 """
 
+import inspect
 import math
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -142,6 +143,14 @@ def _identify_thread() -> tuple[int, int]:
     return os.getpid(), threading.get_ident()  # a forked child keeps its thread's number
 
 
+def _check_takes_one_event(function: ProgressFunction) -> None:
+    try:
+        with suppress(ValueError):  # some built-in functions have no signature
+            inspect.signature(function).bind(None)
+    except TypeError:
+        raise InputError(f"progress must be a function that takes one event; got {function!r}") from None
+
+
 @contextmanager
 def reporting_to(function: ProgressFunction | None, can_finish_early: bool = False) -> Iterator[None]:
     """Without a function, events go to that of an enclosing call, if there is one."""
@@ -149,8 +158,7 @@ def reporting_to(function: ProgressFunction | None, can_finish_early: bool = Fal
         report(Progress("reading", 0.0))
         yield
         return
-    if not callable(function):
-        raise InputError(f"progress must be a function that takes one event; got {function!r}")
+    _check_takes_one_event(function)
     reporter = _Reporter(function, can_finish_early)
     token = _PART.set(_Part(reporter))
     try:

@@ -107,7 +107,7 @@ def _encode(value: Storable, arrays: dict[str, bytes], shared: list[int]) -> Nod
     """Turn a value into JSON. Its arrays are added to `arrays`, and its shared records' ids to `shared`."""
     if id(value) in shared:
         return {"shared": shared.index(id(value))}
-    if type(value) in _NAME_BY_CLASS:
+    if type(value) in _NAME_BY_CLASS or hasattr(value, "to_file"):  # a subclass may refuse to be saved
         parts = value.to_file() if hasattr(value, "to_file") else _get_fields(value)
         nodes = {name: _encode(part, arrays, shared) for name, part in parts.items()}
         if type(value) in _SHARED_CLASSES:

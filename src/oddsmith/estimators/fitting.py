@@ -1,7 +1,6 @@
 """What the two boosted classifiers share: `fit`, and scikit-learn's conventions around a `Model`."""
 
 import copy
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +22,7 @@ from oddsmith.core.storage import Storable
 from oddsmith.data.column_options import ColumnOptions, ColumnTypes, SpecialValues
 from oddsmith.data.duplicates import Duplicates
 from oddsmith.data.frame import TableLike
-from oddsmith.errors import InputError, listed
+from oddsmith.errors import InputError, listed, warn
 from oddsmith.estimators.options import accept_tables, draw_seed, record_options, start_monitor
 from oddsmith.estimators.other_names import TranslatingEstimator, translating_names
 from oddsmith.model.model import Model, ModelMethods
@@ -154,7 +153,7 @@ class BoostedClassifier(ModelMethods, ClassifierMixin, TranslatingEstimator):
         refuse_follow_up_as_labels(y)
         if getattr(y, "shape", ())[1:] == (1,):  # scikit-learn's checks look for these words
             message = "A column-vector y was passed when a 1d array was expected; its one column is used"
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
+            warn(message, DataConversionWarning)
         check_same_index(
             X=X, y=y, sample_weight=sample_weight, groups=groups, time=time, counts=counts, offset=offset
         )

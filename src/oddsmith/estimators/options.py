@@ -39,14 +39,14 @@ def accept_tables(tags: Tags) -> Tags:
 def record_options(estimator: BaseEstimator) -> dict[str, Any]:
     """The options as a model file keeps them. Threads and random generators do not outlive the fit."""
     seed = estimator.random_state if isinstance(estimator.random_state, Integral) else None
-    options = estimator.get_params() | {"n_jobs": None, "random_state": seed}
+    options = estimator.get_params(deep=False) | {"n_jobs": None, "random_state": seed}
     return {name: _make_storable(value) for name, value in options.items()}
 
 
 def _make_storable(option: Any) -> Any:
     if hasattr(option, "items"):
         return {key: _make_storable(value) for key, value in option.items()}
-    if isinstance(option, str) or not np.iterable(option):
+    if isinstance(option, str | BaseEstimator) or not np.iterable(option):
         return option
     parts = sorted(option, key=repr) if isinstance(option, Set) else option  # a set's order varies by run
     return [_make_storable(part) for part in parts]

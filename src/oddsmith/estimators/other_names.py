@@ -18,6 +18,7 @@ _OF_PLAIN_MODEL = {  # the other estimators choose these for themselves
     "max_leaf_nodes": "num_leaves max_leaves",
     "min_samples_leaf": "min_child_samples min_data_in_leaf min_child_weight min_sum_hessian_in_leaf",
     "l2_regularization": "reg_lambda lambda_l2 l2_leaf_reg",
+    "min_impurity_decrease": "gamma min_split_loss min_split_gain min_gain_to_split",
     "subsample": "bagging_fraction",
     "max_features": "colsample_bytree colsample_bylevel colsample_bynode feature_fraction rsm",
     "n_iter_no_change": "early_stopping early_stopping_rounds early_stopping_round od_wait",
@@ -39,6 +40,7 @@ OUR_NAMES = {other: ours for ours, others in _NAMES_ELSEWHERE.items() for other 
 _CAUTIONS = {
     "max_leaf_nodes": "give max_depth=None with it, or trees have at most 8 leaves",
     "min_samples_leaf": "it counts rows",
+    "min_impurity_decrease": "it is on another scale, so tune it anew",
     "max_features": "it draws the columns anew for each split",
     "class_weight": "it moves the probabilities, and rare events do not need it",
     "column_types": "text and categorical columns are recognised without it",
@@ -48,6 +50,7 @@ _NEEDLESS = {
     "max_bin max_bins border_count": "numbers always have up to 254 bins",
     "reg_alpha lambda_l1": "there is no L1 penalty",
     "boosting_type booster tree_method grow_policy": "there is one way to grow trees",
+    "criterion": "a split is always chosen by its second-order gain",
     "device task_type": "Oddsmith runs on the processor alone",
     "eval_metric metric scoring": "early stopping always follows the loss",
     "subsample_freq bagging_freq": "rows are drawn anew in every round",
@@ -102,7 +105,7 @@ def _explain_unknown(estimator: type, given: Iterable[str], accepted: Collection
 
 
 def _find_cure(estimator: type, name: str, accepted: Collection[str]) -> str:
-    ours = OUR_NAMES.get(name, name)
+    ours = OUR_NAMES.get("verbosity" if name == "verbose" else name, name)  # the plain model has `verbose`
     caution = f" ({_CAUTIONS[ours]})" if ours in _CAUTIONS else ""
     if ours in accepted:
         return f"use {ours}{caution}"

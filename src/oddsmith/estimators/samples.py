@@ -36,7 +36,7 @@ def fit_samples() -> Iterator[Sample]:
     stripes = np.floor(numbers.sum(axis=1) / 2) % 3  # which only a network finds
     follow_up = {"event": rng.integers(0, 3, _N_ROWS), "duration": 3 + numbers[:, 0] + noise}
     loans, defaulted = _make_loans(rng)
-    deep = {"n_estimators": 3, "max_depth": None, "random_state": 0}
+    deep: dict[str, Any] = {"n_estimators": 3, "max_depth": None, "random_state": 0}
 
     fits: dict[str, tuple[Any, Any, Any]] = {
         "plain": (GradientBoostingClassifier(n_estimators=20, random_state=0), numbers, y),

@@ -174,7 +174,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         fitted = copy.copy(self)  # so that an interrupted fit leaves this estimator as it was
         with reporting_to(progress):
             fitted._fit(X, y, sample_weight, groups, time, counts)
-        vars(self).update(vars(fitted))
+        self.__dict__.update(vars(fitted))
         return self
 
     def _fit(

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -43,8 +43,6 @@ from oddsmith.evaluation.target import Target
 from oddsmith.metrics.sample import Sample, as_sample
 from oddsmith.model.drift_reference import as_drift_columns
 from oddsmith.training.folds import split_rows
-
-FoldCounter = Callable[[int, int], object]  # takes the number of folds fitted, and the number in all
 
 _TEST_FRACTION = 0.2  # with only one fold
 
@@ -87,14 +85,12 @@ class CrossValidation:
         self.positions_by_fold = np.split(np.arange(len(self.test_rows)), ends[:-1])
         self.has_repeats = bool(np.bincount(self.test_rows).max() > 1)
 
-    def fit(self, count_folds: FoldCounter | None) -> None:
+    def fit(self) -> None:
         third_party.check_takes_weights(self.model, self.given, "the weights are used only to evaluate it")
         n_folds = len(self.folds)
         for k, fold in enumerate(self.folds):
             with reporting_part("fitting", k / n_folds, (k + 1) / n_folds, fold=k):
                 self.models.append(self._fit_fold(fold))
-            if count_folds is not None:
-                count_folds(k + 1, n_folds)
         if self._is_frozen:
             tested = _safe_indexing(self.X, self.given.rows)
             training_rows.refuse_rows_of_inner_model(self.models[0], tested, self.given.y)
@@ -132,7 +128,7 @@ class CrossValidation:
             rival.model = default
             rival.models = []
             with suppress_warnings():  # the model's own fits have given them
-                rival.fit(None)
+                rival.fit()
             baselines["default"] = rival.predict("predict_proba")
         return baselines
 
@@ -355,10 +351,10 @@ class CalibratorCrossValidation(CrossValidation):
 
     _typed_table = None
 
-    def fit(self, count_folds: FoldCounter | None) -> None:
+    def fit(self) -> None:
         check_method(self.model.kind, self.model.method)
         read_scores(self.X, self.model.kind)  # so that an error names the row of X, not of a fold
-        super().fit(count_folds)
+        super().fit()
 
     def describe(self) -> str:
         others = "other" if self.metadata.time is None else "earlier"

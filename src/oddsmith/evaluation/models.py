@@ -1,10 +1,9 @@
 """`cross_evaluate` and `evaluate_model`: evaluations that have the model as well as its probabilities."""
 
-import inspect
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +25,7 @@ from oddsmith.estimators import routing, third_party, training_rows
 from oddsmith.estimators.third_party import FitRows
 from oddsmith.evaluation import survival_models
 from oddsmith.evaluation.column_table import tabulate_columns
-from oddsmith.evaluation.cross_validation import CalibratorCrossValidation, CrossValidation, FoldCounter
+from oddsmith.evaluation.cross_validation import CalibratorCrossValidation, CrossValidation
 from oddsmith.evaluation.decisions import get_row_arguments
 from oddsmith.evaluation.followed import FollowedSample
 from oddsmith.evaluation.grading import GradesLike
@@ -82,7 +81,7 @@ def cross_evaluate(
     threshold: float | None = None,
     grades: GradesLike = None,
     random_state: int = 0,
-    progress: ProgressFunction | FoldCounter | None = None,
+    progress: ProgressFunction | None = None,
 ) -> Evaluation:
     """Evaluate any scikit-learn classifier, or a survival model, by nested cross-validation.
 
@@ -143,8 +142,7 @@ def cross_evaluate(
         The seed of the split into folds.
     progress : callable, optional
         It is called with a `Progress` event about once a second, except while another library's model is
-        being fitted. It can end the evaluation by raising an exception. A function that needs two arguments
-        is instead called after each fold, with the number of folds fitted and the number in all.
+        being fitted. It can end the evaluation by raising an exception.
 
     Returns
     -------
@@ -173,8 +171,7 @@ def cross_evaluate(
     check_indexes(y, by, censoring, X=X, **vectors)
     if isinstance(policy, Policy):
         policy.check_index(X=X, y=y)
-    count_folds = cast(FoldCounter, progress) if _needs_two_arguments(progress) else None
-    with reporting_to(None if count_folds else cast(ProgressFunction | None, progress)):
+    with reporting_to(progress):
         X = load_into_memory(X)
         target = read_target(y, horizon, cause, censoring, by=by, time=time, positive=positive)
         outcomes = y if target is None else target.labels
@@ -189,7 +186,7 @@ def cross_evaluate(
         options = Options(len(labels), by, groups, time, positive, policy, threshold, grades)
         options.check(loop.predict_base_rates().classes, given.rows)  # before the slow fits, not after
         with reporting_part("folds", 0, _FOLDS_SHARE):
-            loop.fit(count_folds)
+            loop.fit()
         report(Progress("predicting", _FOLDS_SHARE))
         _check_has_predict_proba(loop.models[0])
         sample = loop.follow(loop.predict("predict_proba"))
@@ -367,15 +364,6 @@ def evaluate_model(
         drift=None if drift is None else drift.table,
         calibrators=None if calibration is None else calibration.comparison,
     )
-
-
-def _needs_two_arguments(function: Any) -> bool:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):  # no function, or a built-in one
-        return False
-    positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return sum(each.default is each.empty for each in positional) == 2
 
 
 def _check_can_cross_validate(model: Classifier, y: object, horizon: float | None) -> None:

@@ -20,7 +20,7 @@ from oddsmith.errors import InputError
 from oddsmith.estimators import third_party
 from oddsmith.estimators.third_party import FitRows
 from oddsmith.evaluation import survival_models
-from oddsmith.evaluation.cross_validation import CalibratorCrossValidation, CrossValidation, FoldCounter
+from oddsmith.evaluation.cross_validation import CalibratorCrossValidation, CrossValidation
 from oddsmith.evaluation.followed import FollowedSample
 from oddsmith.evaluation.inputs import Classifier, ModelInput
 from oddsmith.evaluation.target import CLASSES, Target
@@ -83,11 +83,11 @@ class _HorizonCrossValidation(CrossValidation):
 class SurvivalCrossValidation(_HorizonCrossValidation):
     """Its `models` are each fold's classifier for the horizon."""
 
-    def fit(self, count_folds: FoldCounter | None) -> None:
+    def fit(self) -> None:
         self.survival_models: list[SurvivalMethods] = []
         if self.given.counts is not None:  # each person has a row, so equal rows are not copies
             self.model.set_params(duplicates="independent")
-        super().fit(count_folds)
+        super().fit()
         covariates = survival_models.list_model_covariates(self.models[0], self.X)
         self.target = self.target.add_covariates(covariates)
 

@@ -90,7 +90,12 @@ class MonitorMixin(ModelMixin):
         >>> "x0" in model.monitor(X[500:] + 1).drifted
         True
         """
-        per_row = {"sample_weight": sample_weight, "counts": counts, "groups": groups, "time": time}
+        per_row: dict[str, Any] = {
+            "sample_weight": sample_weight,
+            "counts": counts,
+            "groups": groups,
+            "time": time,
+        }
         check_same_index(X_new=X_new, y_new=y_new, offset=offset, **per_row)
         model = self._model
         table = read_new_rows(model, X_new)

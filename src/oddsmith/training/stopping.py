@@ -62,6 +62,20 @@ class EarlyStopping(StoppingRule):
 
 
 @dataclass(frozen=True)
+class WatchedStopping(StoppingRule):
+    """Follow `rule` one round at a time, and also stop when `must_stop` says so."""
+
+    rule: StoppingRule
+    must_stop: Callable[[], bool]
+
+    def count_rounds_to_add(self, losses: Floats) -> float:
+        return 0 if len(losses) > 1 and self.must_stop() else min(1, self.rule.count_rounds_to_add(losses))
+
+    def count_rounds_to_keep(self, losses: Floats) -> int:
+        return self.rule.count_rounds_to_keep(losses)
+
+
+@dataclass(frozen=True)
 class OverrunStopping(StoppingRule):
     """Run `overrun` times the rounds that the loss needed to level off, and keep them all.
 

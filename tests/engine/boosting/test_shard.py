@@ -78,9 +78,8 @@ def test_huge_scores_overflow_nothing(loss, n_outputs):
     _, loss_sums, rounded, _ = start_round(
         replace(data, base_scores=data.base_scores * 1e5), BoosterParams(loss)
     )
-    assert (
-        np.isfinite(rounded).all() and (loss_sums[[0, 1, *range(GRADIENT_SIZES, len(loss_sums))]] > 0).all() and (rounded[1] <= np.abs(rounded[0]) + 1).all()
-    )
+    assert np.isfinite(rounded).all() and (rounded[1] <= np.abs(rounded[0]) + 1).all()
+    assert (loss_sums[:2] > 0).all() and (loss_sums[GRADIENT_SIZES:] > 0).all()
 
 
 @pytest.mark.parametrize(("loss", "n_outputs"), LOSSES)

@@ -51,9 +51,7 @@ def test_every_thread_works_though_tasks_wait_for_their_own():
     meeting = threading.Barrier(6, timeout=TIMEOUT)
     with ThreadPool(6) as pool:
         for _ in range(3):  # no thread's place is lost in between
-            places = pool.map(
-                lambda _: pool.map(lambda _: meeting.wait(), range(3)), range(2), 2, lambda: None
-            )
+            places = pool.map(lambda _: pool.map(lambda _: meeting.wait(), range(3)), range(2), 2)
             assert sorted(places[0] + places[1]) == list(range(6))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,7 @@ def _encode(indices: Floats, lines: Int64s, keys: Int64s, tables: UInt8s, codes:
     for line in range(0, lines.size, _N_FIELDS):
         size = peek(lines, line + _SIZE)
         n_features = peek(lines, line + _N_FEATURES)
-        index = np.int64(peek(indices, peek(lines, line + _FIRST)))
+        index: Any = np.int64(peek(indices, peek(lines, line + _FIRST)))
         if peek(lines, line + _SECOND) >= 0:
             key = pair_key(index, np.int64(peek(indices, peek(lines, line + _SECOND))))
             first_key = peek(lines, line + _FIRST_KEY)

@@ -25,7 +25,7 @@ def hash_key(key: Key, counter: int | Array) -> Key:
     return z ^ (z >> np.uint64(31))
 
 
-def hash_keys(key: int | Array, counters: int | Array) -> Array:
+def hash_keys(key: int | np.uint64 | Array, counters: int | Array) -> Array:
     """`hash_key` for NumPy arrays."""
     with np.errstate(over="ignore"):  # hashing wraps around on purpose
         return hash_key(key, counters)

@@ -197,7 +197,7 @@ def _hash_strings(points: UInt32s, ends: Int64s, keys: UInt64s) -> None:
 def number_keys(
     sizes: Int64s,
     keys: UInt64s,
-    drops_repeats: bool,
+    drops_repeats: bool | np.bool_,
     slots: Int32s,
     last_owners: Int32s,
     starts: Int64s,

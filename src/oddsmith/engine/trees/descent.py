@@ -7,6 +7,8 @@ The inputs are bin codes, or else *keys*: integers in the same order as the row'
 integer for NaN. Keys take far less time to make than codes, which matters with hundreds of columns.
 """
 
+from typing import Any
+
 import numpy as np
 
 from oddsmith.core.arrays import Array, Floats, Int32s, Int64s, Integers, UInt8s
@@ -61,7 +63,7 @@ def _find_key_ranges(
 
 
 @helper
-def _to_key(bits: Array) -> Array:
+def _to_key(bits: Any) -> Any:
     """From the bits of one float64, or of an array of them. Both zeros have the key 0."""
     sign = bits >> 63
     return (bits & _MAX_KEY ^ sign) - sign
@@ -80,28 +82,28 @@ def write_keys(keys: Int64s, values: Floats, had_missing: UInt8s) -> bool:
 
 
 @helper
-def descend(leaves: Int32s, nodes: Int64s, inputs: Array, room: Int64s) -> None:
-    """Write each tree's leaf in its slot. `room` has a list of unfinished nodes, and one of leaves."""
+def descend(leaves: Int32s, nodes: Int64s, inputs: Array, lists: Int64s) -> None:
+    """Write each tree's leaf in its slot. `lists` has room for the unfinished nodes, and then the leaves."""
     n_trees = len(leaves)
     for tree in range(n_trees):
-        poke(room, tree, tree)
+        poke(lists, tree, tree)
     n_unfinished = n_trees
     while n_unfinished:
         n_listed = n_unfinished
         for _ in range(_LEVELS_PER_PASS):
             for k in range(n_listed):
-                at = peek(room, k) * _N_FIELDS
+                at = peek(lists, k) * _N_FIELDS
                 above_low = peek(inputs, peek(nodes, at + _FEATURE)) - peek(nodes, at + _LOW)
                 is_outside = np.uint64(above_low) > np.uint64(peek(nodes, at + _SPAN))
-                poke(room, k, peek(nodes, at + _FIRST_CHILD) + is_outside)
+                poke(lists, k, peek(nodes, at + _FIRST_CHILD) + is_outside)
         # Each node is written to both lists, and counted in one. That spares a branch.
         n_unfinished = 0
         finished = 2 * n_trees - n_listed
         for k in range(n_listed):
-            node = peek(room, k)
-            poke(room, n_unfinished, node)
-            poke(room, finished + k - n_unfinished, node)
+            node = peek(lists, k)
+            poke(lists, n_unfinished, node)
+            poke(lists, finished + k - n_unfinished, node)
             n_unfinished += peek(nodes, node * _N_FIELDS + _FIRST_CHILD) != node
     for k in range(n_trees, 2 * n_trees):
-        slot_and_leaf = peek(nodes, peek(room, k) * _N_FIELDS + _LOW)
+        slot_and_leaf = peek(nodes, peek(lists, k) * _N_FIELDS + _LOW)
         poke(leaves, slot_and_leaf >> _SLOT_SHIFT, slot_and_leaf & (1 << _SLOT_SHIFT) - 1)

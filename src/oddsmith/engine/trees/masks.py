@@ -10,7 +10,7 @@ A *mask* has a bit for each of those rows. Bit j of its byte i is for row 64j + 
 The sums are of integers, so the order of the trees does not matter. `plan.py` arranges trees for this.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +29,8 @@ MASK_ROWS = 2 * BLOCK_ROWS
 WORDS = 8  # of 64 bits, in a mask
 MAX_GROUP_SIZE = 64
 GROUP_MULTIPLE = 8
-NO_ROWS, ALL_ROWS, FIRST_CHILD = range(
-    3
-)  # a tree's masks. Its k-th split writes the two from FIRST_CHILD + 2k
+# A tree's masks. Its split k writes the two from FIRST_CHILD + 2k.
+NO_ROWS, ALL_ROWS, FIRST_CHILD = range(3)
 VALUE_BYTES = 8
 
 _MASK_BYTES = 8 * WORDS
@@ -91,7 +90,7 @@ def _add_trees(scores: Floats, plan: Plan, codes: UInt8s, buffers: _Buffers) -> 
             _divide_rows(buffers.masks, buffers.conditions, plan.steps, first_step, n_steps)
             _number_leaves(buffers.leaves, buffers.masks, plan.leaves, first_leaf, n_leaves)
             for table in range(first_table, first_table + n_tables):
-                which = np.int64(peek(plan.tables, 2 * table + 1))
+                which: Any = np.int64(peek(plan.tables, 2 * table + 1))
                 _add_table(
                     buffers.sums, which, plan.values, peek(plan.tables, 2 * table), n_leaves, buffers.leaves
                 )

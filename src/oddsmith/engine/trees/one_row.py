@@ -7,6 +7,7 @@ hold bytes, so with more features or leaves than a byte can number, the trees ar
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class RowTrees:
         within = count_within(widths)
         summands = np.column_stack([slots[owners], first_values[owners] + within * (n_splits[owners] + 1)])
         summed_into = outputs[owners] + within
-        self._sums = (
+        self._sums: tuple[Any, ...] = (
             summands[np.argsort(summed_into, kind="stable")].astype(np.uint32),
             np.bincount(summed_into, minlength=len(base_score)),
             round_for_exact_sums(trees.values),
@@ -81,7 +82,7 @@ def _count_features(trees: Trees) -> int:
     return int(trees.splits[:, FEATURE].max(initial=0)) + 1
 
 
-def _arrange_in_lanes(trees: Trees, sorted_sizes: Integers, slots: Integers) -> tuple[UInt8s, Int64s]:
+def _arrange_in_lanes(trees: Trees, sorted_sizes: Integers, slots: Integers) -> tuple[UInt8s, Array]:
     """Give the steps, and how many each vector of trees has. Padding sends no row to the right."""
     n_splits = sorted_sizes[slots]
     n_steps = sorted_sizes[::_LANES].copy()
@@ -127,13 +128,13 @@ def _score_codes(
     codes: UInt8s,
     leaves: Int32s,
     nodes: Int64s,
-    room: Int64s,
+    lists: Int64s,
     summands: UInt32s,
     n_summands: Int64s,
     values: Float32s,
     base_score: Floats,
 ) -> None:
-    descend(leaves, nodes, codes, room)
+    descend(leaves, nodes, codes, lists)
     _sum_leaves(scores, leaves, summands, n_summands, values, base_score)
 
 
@@ -145,7 +146,7 @@ def _score_numbers(
     keys: Int64s,
     leaves: Int32s,
     nodes: Int64s,
-    room: Int64s,
+    lists: Int64s,
     summands: UInt32s,
     n_summands: Int64s,
     values: Float32s,
@@ -154,7 +155,7 @@ def _score_numbers(
     """Give up at an unseen value."""
     if write_keys(keys, numbers, had_missing):
         return True
-    descend(leaves, nodes, keys, room)
+    descend(leaves, nodes, keys, lists)
     _sum_leaves(scores, leaves, summands, n_summands, values, base_score)
     return False
 

@@ -14,7 +14,6 @@ from oddsmith.core.arrays import Array, Bools, Float32s, Floats, Int32s, Integer
 from oddsmith.engine.jit.decorators import kernel
 from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.lookup import LOOKUP_PADDING
-from oddsmith.engine.jit.memory import round_up
 from oddsmith.engine.trees.arrays import FEATURE, LEAF, LOW, SPAN, PackedTrees, Trees, get_field, get_tree
 from oddsmith.engine.trees.masks import (
     ALL_ROWS,
@@ -129,7 +128,7 @@ def _group_leaves(leaf_trees: Integers, layers: Int32s) -> tuple[Integers, Integ
     group_layers = np.arange(len(layer_sizes)).repeat(n_groups)
     n_left = layer_sizes[group_layers] - count_within(n_groups) * capacities[group_layers]
     counts = np.minimum(n_left, capacities[group_layers])
-    sizes = round_up(counts + is_partial[group_layers], GROUP_MULTIPLE)
+    sizes = -(-(counts + is_partial[group_layers]) // GROUP_MULTIPLE) * GROUP_MULTIPLE
     padded = np.full(sizes.sum(), -1)
     padded[(find_starts(sizes) + is_partial[group_layers]).repeat(counts) + count_within(counts)] = leaves
     return layer_trees[group_layers], sizes, padded

@@ -128,7 +128,7 @@ class BinnedComponent(Component):
     def _is_encoded(self, features: Integers) -> Bools:
         return (features >= len(self.binning.numbers.columns)) & (features < self.binning.first_derived)
 
-    def _list_upper_bounds(self, feature: int) -> Floats:
+    def list_upper_bounds(self, feature: int) -> Floats:
         """List the greatest value that has each code. An encoded feature's value is its code.
 
         The edges 2.5 and 7 give −inf for the missing code, then 2.5, 7, inf, inf and so on.
@@ -139,7 +139,7 @@ class BinnedComponent(Component):
         return np.pad(edges, (1, N_CODES - 1 - len(edges)), constant_values=(-np.inf, np.inf))
 
     def _find_thresholds(self, feature: int) -> Floats:
-        bounds = self._list_upper_bounds(feature)[self._find_cut_codes(feature)]
+        bounds = self.list_upper_bounds(feature)[self._find_cut_codes(feature)]
         return bounds[np.isfinite(bounds)]
 
     def _find_unseen(self, batch: ScoringBatch, schema: Schema) -> UnseenRows:

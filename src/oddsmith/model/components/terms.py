@@ -65,7 +65,7 @@ class TermsComponent(BinnedComponent):
         values = []
         for feature, table, changes in zip(self.features.tolist(), self.tables, self._changes, strict=True):
             cut_codes = MISSING + 1 + np.flatnonzero(changes)
-            thresholds.append(self._list_upper_bounds(feature)[cut_codes])
+            thresholds.append(self.list_upper_bounds(feature)[cut_codes])
             values.append(table[np.append(MISSING, cut_codes) + 1])  # the first code of each step
         places = np.searchsorted(self.used_features, self.features)
         return TermsDescription(places, thresholds, values, if_missing=self.tables[:, MISSING])

@@ -240,7 +240,7 @@ class TreeEnsemble(BinnedComponent):
             )
 
         places = np.searchsorted(self.used_features, features)
-        upper_bounds = np.reshape(list(map(self._list_upper_bounds, self.used_features)), (-1, N_CODES))
+        upper_bounds = np.reshape(list(map(self.list_upper_bounds, self.used_features)), (-1, N_CODES))
         low = np.where(has_lower_bound, first_codes, -np.inf)
         low[last_codes == MISSING] = np.inf  # only missing values go left
         return Conditions(places, low, upper_bounds[places, last_codes], first_codes == MISSING)
