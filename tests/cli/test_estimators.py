@@ -34,7 +34,7 @@ CALIBRATED = {
 }
 ADDITIVE = {
     **{flag: options for flag, options in SHARED.items() if not flag.startswith(("--class-w", "--interact"))},
-    "--model additive --shape linear": {"shape": "linear"},
+    "--model additive --shape linear --max-steps 9": {"shape": "linear", "max_steps": 9},
     "--interactions sex,ward": {"interactions": [["sex", "ward"]]},
     "--threshold 0.3 --prevalence 0.4": {"threshold": 0.3, "prevalence": 0.4},
 }
@@ -121,3 +121,8 @@ def test_the_advice_in_a_warning_is_a_flag_that_works(run):
     command = f"{FIT} --effort fast --increasing age"
     assert "--special-values 'age'=9999" in run(command).err
     assert run(f"{command} --special-values 'age'=9999").err == ""
+
+
+def test_only_names_all_the_columns_to_learn_from(run):
+    assert run(f"{FIT} --only age,sex --effort fast --json").json["columns"].keys() == {"age", "sex"}
+    assert "--only names 'id', which is left out" in run(f"{FIT} --only age,id", status=2).err

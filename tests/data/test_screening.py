@@ -122,7 +122,8 @@ def test_ids_that_recur_are_found_by_name_or_by_sharing_a_label():
     of_patient = rng.integers(2, size=200)[patients]
     of_visit = rng.integers(2, size=N)
     assert screen(beside_noise(patients, of_patient), of_patient).recurring == [0]
-    assert screen(beside_noise(patients, of_visit, "patient_id"), of_visit).recurring == [0]
+    assert screen(beside_noise(patients, of_visit, "shop_id"), of_visit).recurring == [0]
+    assert screen(beside_noise(patients, of_visit, "PatientNo"), of_visit).person_id == 0
     assert screen(beside_noise(patients, of_visit), of_visit).recurring == []
 
 

@@ -324,3 +324,14 @@ def test_the_logistic_baseline_is_the_linear_shape():
         AdditiveClassifier(interactions=0, shape="linear"), X, y, folds=2
     ).baselines
     assert abs(logistic["gain"]) < 1e-6 < constant["gain"]
+
+
+def test_max_steps_shortens_the_tables_at_a_small_cost():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 2))
+    risks = 1 / (1 + np.exp(-X @ [1.5, -1]))
+    y = rng.random(6000) < risks
+    short, full = (AdditiveClassifier(interactions=0, max_steps=n).fit(X, y) for n in (5, 32))
+    n_lines = [len(model.scorecard().table) for model in (short, full)]
+    assert n_lines[0] <= 1 + 2 * 6 < n_lines[1]  # the base, and for each column a line for missing values
+    assert np.abs(full.predict_risk(X) - risks).mean() < np.abs(short.predict_risk(X) - risks).mean() < 0.08

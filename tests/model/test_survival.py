@@ -15,6 +15,7 @@ from oddsmith import CalibratedBoostingClassifier, GradientBoostingClassifier, I
 from oddsmith.core.rows import RowMetadata
 from oddsmith.data.schema import Schema
 from oddsmith.engine.bins.codes import UNSEEN
+from oddsmith.engine.jit.threads import ThreadPool
 from oddsmith.model.components.base import ScoringBatch
 from oddsmith.model.components.hazards import Hazards, add_periods
 from oddsmith.model.survival import SurvivalModel
@@ -54,7 +55,7 @@ def model(by_cause):
     limits = by_cause[0].code_limits[:-1]
     bare = SurvivalModel(schema, hazards, np.array(["death", "relapse"]), by_cause[0].history, limits)
     subjects = LabelledRows(bare.any_event.read(draw(1000, 2)), RowMetadata(np.ones(1000, int)))
-    return profile_survival(bare, subjects, np.ones(1000))
+    return profile_survival(bare, subjects, np.ones(1000), ThreadPool(1))
 
 
 def multiply_transitions(by_cause, row, horizon):
@@ -192,7 +193,7 @@ def test_monitoring_allows_for_censoring(model):
 def test_tied_scores_fall_in_the_bins_that_the_reference_has_them_in(model):
     X = draw(150, 16).with_columns(pl.col("dose") / 20)[np.tile(np.arange(150), 20)]
     subjects = LabelledRows(model.any_event.read(X), RowMetadata(np.ones(3000, int)))
-    classifier = profile_survival(model, subjects, np.ones(3000)).at(3, "relapse")
+    classifier = profile_survival(model, subjects, np.ones(3000), ThreadPool(1)).at(3, "relapse")
     (profile,) = classifier.drift_baseline.score_profiles
     assert np.allclose(profile.count(classifier.predict_risk(X)), profile.counts)
 

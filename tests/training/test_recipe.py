@@ -37,7 +37,7 @@ def test_few_bits_in_the_leaves_halve_the_file_and_barely_move_a_probability(tmp
     paths = tmp_path / "rounded.odds", tmp_path / "exact.odds"
     for path in paths:
         CalibratedBoostingClassifier(effort="fast", n_jobs=1).fit(X, y).save(path)
-        monkeypatch.setattr(stacking, "_LEAF_BITS", 24)
+        monkeypatch.setattr(stacking, "round_ensemble", lambda ensemble: ensemble)
     rounded, exact = (open_saved(path).predict_proba(X) for path in paths)
     np.testing.assert_allclose(rounded, exact, atol=0.01)
     assert paths[0].stat().st_size < 0.6 * paths[1].stat().st_size

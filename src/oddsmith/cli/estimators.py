@@ -13,6 +13,8 @@ from oddsmith.cli import arguments
 from oddsmith.cli.arguments import Columns
 from oddsmith.core.arrays import Array
 from oddsmith.data.column_options import ColumnType
+from oddsmith.data.files.features import choose_features
+from oddsmith.data.files.roles import ColumnRoles
 from oddsmith.data.files.table_file import TableFile
 from oddsmith.errors import InputError
 
@@ -38,6 +40,8 @@ CountOrFraction = Annotated[str | None, Parameter(metavar="N")]
 class ColumnFlags:
     drop: Columns = None
     """Leave this column out. Each option in this group may be repeated."""
+    only: Columns = None
+    """Learn from these columns alone, and leave out all others."""
     use: Columns = None
     """Learn from this column, even if it looks like an identifier or has another role."""
     categorical: Columns = None
@@ -66,6 +70,14 @@ class ColumnFlags:
                     raise _refuse_both(name, FLAGS_FOR_TYPES[types[name]], flag)
                 types[name] = column_type
         return types
+
+    def choose(
+        self, file: TableFile, roles: ColumnRoles, offset: str | None
+    ) -> tuple[list[str], dict[str, str]]:
+        """The columns for X, and why each of the others is left out."""
+        return choose_features(
+            file, roles.find_in(file), self.find_types(file), offset, file.columns(self.only)
+        )
 
     def make_options(self, file: TableFile, names: list[str]) -> dict[str, Any]:
         """The options that were given, for a table with these `names`."""
@@ -139,10 +151,13 @@ class AdditiveFlags:
     """The most pairs of columns to add: 0 for none. Or a pair to fit, as in age,sex; may be repeated."""
     shape: Literal["smooth", "linear"] | None = None
     """Whether a number's term may bend (the default), or follows a straight line."""
+    max_steps: int | None = None
+    """The most steps in a column's table: 32 by default. About 6 gives a short scorecard."""
 
     def make_options(self, file: TableFile) -> dict[str, Any]:
         """The options that were given."""
-        options: dict[str, Any] = {"shape": self.shape} if self.shape else {}
+        options: dict[str, Any] = {"shape": self.shape, "max_steps": self.max_steps}
+        options = {name: value for name, value in options.items() if value is not None}
         match self.interactions or []:
             case [] | ["auto"]:
                 return options

@@ -94,6 +94,9 @@ def _summarise_fit(model: Model, found: ModelSummary) -> Summary:
     ranked = sorted((pair for pair in gains if pair[0] in found.used), key=lambda pair: -pair[1])
     parts = model.horizon_risk.parts if model.horizon_risk else model.components
     n_trees = sum(len(part.trees) for part in parts if isinstance(part, TreeEnsemble))
+    contents = ", ".join(
+        part.summarise() for part in parts if not isinstance(part, TreeEnsemble) or part.trees
+    )
     data = {
         "columns": found.used,
         "dropped": found.dropped,
@@ -105,7 +108,7 @@ def _summarise_fit(model: Model, found: ModelSummary) -> Summary:
         "parameters": model.history.parameters,
     }
     top_columns = ", ".join(f"{name!r} {gain:.0%}" for name, gain in ranked[:_MAX_IMPORTANCES_SHOWN] if gain)
-    return Summary(data, found.facts | {"Model": f"{n_trees:,} trees", "Gain importance": top_columns})
+    return Summary(data, found.facts | {"Model": contents, "Gain importance": top_columns})
 
 
 def summarise_model(model: Model) -> Summary:

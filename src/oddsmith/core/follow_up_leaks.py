@@ -9,6 +9,8 @@ from oddsmith.errors import InputError
 _MIN_ROWS = 20  # fewer could agree by chance
 _MIN_VALUES = 10  # a column with fewer may just split the early from the late
 _MIN_NEAR_COPY_CORRELATION = 0.98  # of ranks
+_MIN_EQUAL_SHARE = 0.25  # of the events
+_MIN_EQUAL_VALUES = 20
 _N_EARLIEST = 40
 _MIN_OUTLASTING_SHARE = 0.25  # so many others outlast all the earliest with a chance of about 1 in 100,000
 _EARLY_SHARE = 0.2
@@ -41,7 +43,10 @@ def repeats_duration(values: Floats, follow_up: FollowUp) -> bool:
         return True
     # A loan's term says when it is repaid or censored, so a near copy must hold for every cause.
     by_cause = [follow_up.events == cause for cause in np.setdiff1d(follow_up.events, CENSORED)]
-    return bool(by_cause) and all(_is_near_copy(values[rows], followed[rows]) for rows in by_cause)
+    return bool(by_cause) and all(
+        _is_near_copy(values[rows], followed[rows]) or _often_equals(values[rows], followed[rows])
+        for rows in by_cause
+    )
 
 
 def _rises_with(values: Floats, times: Floats) -> bool:
@@ -52,6 +57,12 @@ def _rises_with(values: Floats, times: Floats) -> bool:
     rounded = (times / times.max()).astype(np.float32)  # so that rounding errors break no ties
     rises = np.diff(values[np.lexsort((values, rounded))])
     return bool((rises >= 0).all() and np.count_nonzero(rises) + 1 >= min(_MIN_VALUES, n_times))
+
+
+def _often_equals(values: Floats, times: Floats) -> bool:
+    """As the time to death often equals the time to relapse or death."""
+    equal = values[values == times]
+    return len(equal) >= _MIN_EQUAL_SHARE * len(times) and len(np.unique(equal)) >= _MIN_EQUAL_VALUES
 
 
 def _is_near_copy(values: Floats, times: Floats) -> bool:

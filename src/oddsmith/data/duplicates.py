@@ -4,7 +4,7 @@ Rows also repeat by chance, where columns have few values. Those must be split a
 learnt from them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from functools import partial
 from typing import Literal, NamedTuple, get_args
 
@@ -15,7 +15,7 @@ from oddsmith.core.inputs import check_choice
 from oddsmith.core.rows import chunk_slices
 from oddsmith.data.equal_rows import MAX_JUDGED_ROWS, MIN_NOTABLE_FACTOR, EqualRows, is_drawn
 from oddsmith.data.schema import Schema
-from oddsmith.data.screening import screen_table
+from oddsmith.data.screening import Findings, screen_table
 from oddsmith.data.sorted_columns import as_numbers
 from oddsmith.data.table import Matrix, Table
 
@@ -40,6 +40,14 @@ class DuplicateDecision(NamedTuple):
     copy_factor: float = 1.0  # the rows for each original, in the commonest class or else in the others
 
 
+class SearchPlan(NamedTuple):
+    """How the rows that belong together are to be found."""
+
+    duplicates: Duplicates
+    positions: list[int]  # of the columns to compare
+    settled: DuplicateDecision | None = None  # if the one column is a person's id, there is nothing to judge
+
+
 class Copies(NamedTuple):
     groups: Integers | None = None  # codes from 0, equal for the copies of a row
     note: str | None = None  # the rest are as in `DuplicateDecision`
@@ -51,22 +59,39 @@ def check_duplicates(duplicates: object) -> None:
     check_choice("duplicates", duplicates, get_args(Duplicates))
 
 
-def group_copies(schema: Schema, table: Table, labels: Integers, duplicates: Duplicates = "auto") -> Copies:
-    """Find the copies in a table that has not been screened, whatever ids they have."""
+def plan_search(schema: Schema, findings: Findings, duplicates: Duplicates) -> SearchPlan:
+    """Rows belong together if they are one person's or, in a table without such ids, if they are copies."""
+    if findings.person_id is None:
+        return SearchPlan(duplicates, choose_compared_columns(schema, findings.row_specific))
+    column = schema.columns[findings.person_id]
+    nobody = np.array([-1, len(column.categories)] if column.is_categorical else [np.nan])  # missing, or rare
+    note = f"the rows of each {column.name!r} were kept in the same fold"
+    return SearchPlan(
+        duplicates, [findings.person_id], DuplicateDecision(hash_rows([nobody], len(nobody)), note)
+    )
+
+
+def group_copies(
+    schema: Schema,
+    table: Table,
+    labels: Integers,
+    duplicates: Duplicates = "auto",
+    given: Set[str] = frozenset(),
+) -> Copies:
+    """Find the rows that belong together in a table that has not been screened."""
     check_duplicates(duplicates)
     if duplicates == "independent":
         return Copies()
-    positions = choose_compared_columns(schema, screen_table(schema, table, labels).row_specific)
-    return find_copies(positions, table, labels, duplicates)
-
-
-def find_copies(positions: list[int], table: Table, labels: Integers, duplicates: Duplicates) -> Copies:
-    """Find the copies in a table that is in memory, by comparing the columns at `positions`."""
-    hashes = hash_table(positions, table)
-    rows = draw_judged_rows(table.n_rows, hashes)
-    decision = judge_repeats(
-        positions, partial(table.take, rows), labels[rows], hashes[rows], table.n_rows, duplicates
+    return find_copies(
+        plan_search(schema, screen_table(schema, table, labels, given), duplicates), table, labels
     )
+
+
+def find_copies(plan: SearchPlan, table: Table, labels: Integers) -> Copies:
+    """Find the copies in a table that is in memory."""
+    hashes = hash_table(plan.positions, table)
+    rows = draw_judged_rows(table.n_rows, hashes)
+    decision = judge_repeats(plan, partial(table.take, rows), labels[rows], hashes[rows], table.n_rows)
     groups = (
         None
         if decision.chance_repeats is None
@@ -105,16 +130,12 @@ def draw_judged_rows(n_table_rows: int, hashes: UInt64s, first_row: int = 0) -> 
 
 
 def judge_repeats(
-    positions: list[int],
-    fetch: Callable[[], Table],
-    labels: Integers,
-    hashes: UInt64s,
-    n_table_rows: int,
-    duplicates: Duplicates,
+    plan: SearchPlan, fetch: Callable[[], Table], labels: Integers, hashes: UInt64s, n_table_rows: int
 ) -> DuplicateDecision:
     """Decide from the rows of `draw_judged_rows` whether equal rows are copies. `fetch` gets those rows."""
-    if not positions:
-        return DuplicateDecision()
+    duplicates, positions, settled = plan
+    if settled or not positions:
+        return settled or DuplicateDecision()
     if duplicates == "grouped":
         return DuplicateDecision(np.zeros(0, np.uint64), "equal rows were kept in the same fold, as asked")
     is_whole = is_drawn(n_table_rows, hashes)

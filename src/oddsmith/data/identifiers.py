@@ -18,9 +18,14 @@ from oddsmith.data.schema import CATEGORY, DATE, NUMBER, TEXT, Column
 
 ROW_COUNTER = "a row counter"
 IDENTIFIER = "an identifier"
+PERSON_ID = "a person's id"
 
 _ID_WORDS = re.compile(r"(.* )?(id|uuid|guid|key|mrn|idx|rowid|rownames?)|id .*|unnamed \d+|index|row|#")
 _NUMBERING_WORDS = re.compile(r"(.* )?(no|nr|number|serial|seq)")
+_PERSON_WORDS = re.compile(
+    r"id|mrn|u?subjid|(.* )?(patient|pat|pt|subject|subj|person|participant|respondent|individual|child"
+    r"|student|employee|customer|cust|client|borrower|applicant|member) ?(id|key|uuid|no|nr|nbr|num|number)"
+)
 _MEASUREMENT_WORDS = re.compile(
     r"\b(age|amount|balance|concentration|cost|date|day|depth|distance|dosage|dose|duration|height|hour|income"
     r"|length|minute|month|price|rank|salary|score|size|temperature|time|timestamp|week|weight|year)s?\b"
@@ -47,6 +52,7 @@ _MIN_ROWS_FOR_NO_EFFECT = 500  # with fewer, the effect of a dose could well go 
 _MAX_TIED_CHANGES = 0.25  # how often the label changes within a recurring id, relative to between ids
 _MIN_EXPECTED_CHANGES = 20
 _MIN_CHANGES = 5
+_MIN_PEOPLE_PER_CLASS = 3  # with fewer, keeping each one's rows together could prevent a fit
 
 
 class Identifiers(NamedTuple):
@@ -56,6 +62,7 @@ class Identifiers(NamedTuple):
     doubtful: list[int]  # they count up as row numbers do, but the risk changes gradually along them
     recurring: list[int]  # ids of which several rows share each value
     row_specific: list[int]  # they would differ between copies of a row, whether or not they are dropped
+    people: list[int]  # ids that say which person each row belongs to, where people have several rows
 
 
 def find_identifiers(sample: RankedSample, has_signal: Bools, has_counts: bool = False) -> Identifiers:
@@ -83,6 +90,7 @@ def find_identifiers(sample: RankedSample, has_signal: Bools, has_counts: bool =
         doubtful=[positions[k] for k in counting if traits.is_unique[k]],
         recurring=[positions[k] for k in traits.list_recurring() if k not in to_drop],
         row_specific=[positions[k] for k in sorted(row_specific)],
+        people=[] if has_counts else [positions[k] for k in traits.list_people()],
     )
 
 
@@ -126,6 +134,17 @@ class _Traits:
             k
             for k in candidates
             if self.is_named[k] or _labels_agree_within_values(self._sample, k, self._hashes)
+        ]
+
+    def list_people(self) -> list[int]:
+        """The shared columns that are named as a person's id."""
+        if not self._sample.schema.named:
+            return []
+        return [
+            k
+            for k in np.flatnonzero(self._is_shared & ~self._is_text).tolist()
+            if _PERSON_WORDS.fullmatch(_split_words(self._columns[k].name))
+            and _count_values_in_rarest_class(self._sample, k) >= _MIN_PEOPLE_PER_CLASS
         ]
 
     @property
@@ -268,6 +287,11 @@ def _shows_copies(sample: RankedSample, fewer: Bools, compared: Bools, n_by_chan
     disagreement = 1 - n_same_label[is_matched] / n_any_label[is_matched]
     by_chance = (1 - np.bincount(sample.labels) / len(hashes))[sample.labels[is_matched]].sum()
     return bool(by_chance >= _MIN_EXPECTED_CHANGES and disagreement.sum() <= _MAX_TIED_CHANGES * by_chance)
+
+
+def _count_values_in_rarest_class(sample: RankedSample, k: int) -> int:
+    labels, _ = np.unique([sample.labels, sample.ranks[k]], axis=1)
+    return int(np.unique(labels, return_counts=True)[1].min())
 
 
 def _count_matches(hashes: UInt64s) -> Integers:

@@ -3,14 +3,14 @@
 Screening reads a sample of the typed table, so it is the same for frames, arrays, files and partitions.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from oddsmith.core.arrays import Bools, Floats, Integers
 from oddsmith.data import leaks
-from oddsmith.data.identifiers import find_identifiers
+from oddsmith.data.identifiers import PERSON_ID, find_identifiers
 from oddsmith.data.ranks import RankedSample
 from oddsmith.data.schema import TEXT, Schema
 from oddsmith.data.sorted_columns import as_numbers
@@ -38,6 +38,7 @@ class Findings:
     doubtful: list[int] = field(default_factory=list)  # these three are as in `Identifiers`
     recurring: list[int] = field(default_factory=list)
     row_specific: list[int] = field(default_factory=list)
+    person_id: int | None = None  # it is among the `identifiers`, and each person's rows are a group
 
     def apply(self, schema: Schema, drops_constants: bool) -> Schema:
         """The schema with these findings recorded, and with the useless columns dropped."""
@@ -60,7 +61,10 @@ class Findings:
         if self.identifiers:
             shown = ", ".join(f"{names[k]!r} ({reason})" for k, reason in self.identifiers.items())
             cure = _advise(schema, self.identifiers, "keep")
-            warn(f"left out {shown}; if that is a real measurement, {cure}")
+            condition = "if that is a real measurement"
+            if list(self.identifiers) == [self.person_id]:
+                condition = "if you will only predict for these same people"
+            warn(f"left out {shown}; {condition}, {cure}")
         if self.doubtful:
             cure = _advise(schema, self.doubtful, "drop")
             warn(f"{listed(names[k] for k in self.doubtful)} {_COUNTS_ROWS}; if it numbers the rows, {cure}")
@@ -81,14 +85,23 @@ class Findings:
 
 
 def screen(
-    sample: RankedSample, find_varying: FindVarying, exempt: Collection[int] = (), has_counts: bool = False
+    sample: RankedSample,
+    find_varying: FindVarying,
+    exempt: Collection[int] = (),
+    given: Set[str] = frozenset(),
 ) -> Findings:
-    """Screen the columns, except those that are `exempt` or that the user asked to keep."""
+    """Screen the columns, except those that are `exempt` or that the user asked to keep.
+
+    `given` names the arguments of `fit` that were given, such as "counts".
+    """
     columns = sample.schema.columns
     is_open = {position for position in sample.positions if not columns[position].kept} - set(exempt)
     aucs = leaks.compute_aucs(sample)
-    found = find_identifiers(sample, leaks.find_signal(sample, aucs), has_counts)
+    found = find_identifiers(sample, leaks.find_signal(sample, aucs), "counts" in given)
     identifiers = {position: reason for position, reason in found.to_drop.items() if position in is_open}
+    # With `time` or `validation`, the validation rows show what a person's id is worth in later rows.
+    people = [] if given & {"time", "validation"} else [k for k in found.people if k in is_open]
+    identifiers |= dict.fromkeys(people, PERSON_ID)
     constants = _find_constants(sample, find_varying, is_open)
     n_used = len(columns) - len(sample.schema.dropped_positions)
     if len(identifiers) + len(constants) == n_used:  # a toy example; something must be left to fit on
@@ -100,15 +113,16 @@ def screen(
         constants,
         {position: evidence for position, evidence in suspects.items() if not columns[position].kept},
         [position for position in found.doubtful if position in is_open and is_used.sum() > 1],
-        [position for position in found.recurring if position in is_open],
+        [position for position in found.recurring if position in is_open and position not in people],
         found.row_specific,
+        people[0] if people else None,
     )
 
 
-def screen_table(schema: Schema, table: Table, labels: Integers) -> Findings:
+def screen_table(schema: Schema, table: Table, labels: Integers, given: Set[str] = frozenset()) -> Findings:
     """Screen a table that is in memory."""
     sample = RankedSample.from_table(schema, table, labels)
-    return screen(sample, lambda positions, values: find_other_values(positions, values, table))
+    return screen(sample, lambda positions, values: find_other_values(positions, values, table), (), given)
 
 
 def find_other_values(positions: list[int], values: Floats, table: Table) -> Bools:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from oddsmith.core.inputs import check_choice
+from oddsmith.core.inputs import check_choice, check_number
 from oddsmith.data.column_options import ColumnTypes, SpecialValues
 from oddsmith.data.duplicates import Duplicates
 from oddsmith.estimators.calibrated import CrossFittedClassifier
@@ -13,7 +13,7 @@ from oddsmith.estimators.other_names import translating_names
 from oddsmith.model.additive.methods import AdditiveMixin
 from oddsmith.model.model import Model
 from oddsmith.training.additive.interactions import Interactions
-from oddsmith.training.additive.recipe import AdditiveRecipe
+from oddsmith.training.additive.recipe import MAX_STEPS, AdditiveRecipe
 from oddsmith.training.additive.sampling import AdditiveRows
 from oddsmith.training.constraints import MonotonicCst
 from oddsmith.training.dataset import Dataset
@@ -36,6 +36,9 @@ class AdditiveClassifier(CrossFittedClassifier, AdditiveMixin):
     shape : {"smooth", "linear"}, default="smooth"
         With "linear", the term of a number follows a straight line, in steps. With `interactions=0` too, the
         model is a penalised logistic regression: the baseline of `cross_evaluate`.
+    max_steps : int, default=32
+        The most steps in a column's table, beside those for special and missing values. The steps that
+        differ least are merged. About 6 gives a scorecard of the customary length, at some cost in accuracy.
     positive : label, optional
         The event, of two classes. By default it is the last label in sorted order.
     threshold : float, default=0.5
@@ -98,6 +101,7 @@ class AdditiveClassifier(CrossFittedClassifier, AdditiveMixin):
         *,
         interactions: Interactions = "auto",
         shape: Literal["smooth", "linear"] = "smooth",
+        max_steps: int = MAX_STEPS,
         positive: object = None,
         threshold: float = 0.5,
         prevalence: ArrayLike | None = None,
@@ -111,6 +115,7 @@ class AdditiveClassifier(CrossFittedClassifier, AdditiveMixin):
     ) -> None:
         self.interactions = interactions
         self.shape = shape
+        self.max_steps = max_steps
         self.positive = positive
         self.threshold = threshold
         self.prevalence = prevalence
@@ -124,11 +129,13 @@ class AdditiveClassifier(CrossFittedClassifier, AdditiveMixin):
 
     def _check_options(self) -> None:
         check_choice("shape", self.shape, ("smooth", "linear"))
+        check_number("max_steps", self.max_steps, 2, 255, whole=True)
 
     def _make_config(self, dataset: Dataset, seed: int, warm_start: Model | None) -> FitConfig:
         recipe = AdditiveRecipe(
             interactions=self.interactions,
             is_linear=self.shape == "linear",
+            max_steps=int(self.max_steps),
             thinning=AdditiveRows(seed),
             seed=seed,
         )

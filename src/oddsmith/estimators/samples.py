@@ -18,6 +18,7 @@ from oddsmith.estimators.survival import CalibratedBoostingSurvival
 from oddsmith.training.partitioned.parquet import ParquetTable
 
 _N_ROWS = 900
+_N_TALL_ROWS = 12_000
 
 
 class Sample(NamedTuple):
@@ -37,11 +38,16 @@ def fit_samples() -> Iterator[Sample]:
     follow_up = {"event": rng.integers(0, 3, _N_ROWS), "duration": 3 + numbers[:, 0] + noise}
     loans, defaulted = _make_loans(rng)
     deep: dict[str, Any] = {"n_estimators": 3, "max_depth": None, "random_state": 0}
+    pruned: dict[str, Any] = {"n_estimators": 1, "ccp_alpha": 0.001}
+    tall = rng.integers(0, 200, (_N_TALL_ROWS, 4))
 
     fits: dict[str, tuple[Any, Any, Any]] = {
         "plain": (GradientBoostingClassifier(n_estimators=20, random_state=0), numbers, y),
         "wide": (GradientBoostingClassifier(**deep), wide, stripes),
         "sparse": (GradientBoostingClassifier(**deep), sparse.csr_array(wide * (wide > 1.9)), y),
+        "wide_frame": (GradientBoostingClassifier(**deep), pl.DataFrame(wide).hstack(loans[:, 4:5]), stripes),
+        "pruned": (GradientBoostingClassifier(**pruned), numbers, y),
+        "many_classes": (GradientBoostingClassifier(n_estimators=1, n_jobs=1), tall, tall[:, 0] % 8),
         "default": (CalibratedBoostingClassifier(), loans, defaulted),
         "neural": (CalibratedBoostingClassifier(), numbers, stripes),
         "additive": (AdditiveClassifier(), numbers, y),
@@ -52,6 +58,10 @@ def fit_samples() -> Iterator[Sample]:
     for name, (estimator, X, outcomes) in fits.items():
         yield Sample(name, estimator.fit(X, outcomes), X)
 
+    by_time = GradientBoostingClassifier(n_estimators=2, column_types={"income": "category"})
+    by_time.fit(loans, defaulted, time=loans["opened"]).apply(loans)
+    yield Sample("by_time", by_time, loans)
+
     table = pl.DataFrame(numbers, orient="row")
     for n_classes in 2, 3:
         labels = np.digitize(numbers[:, 0] + noise, range(n_classes - 1))
@@ -59,6 +69,7 @@ def fit_samples() -> Iterator[Sample]:
             path = Path(folder, "rows.parquet")
             table.with_columns(y=labels).write_parquet(path)
             estimator = CalibratedBoostingClassifier(effort="fast").fit(ParquetTable(path), "y")
+            GradientBoostingClassifier(**pruned).fit(ParquetTable(path), "y")
         yield Sample(f"partitioned_{n_classes}", estimator, table)
 
 

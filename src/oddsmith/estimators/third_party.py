@@ -82,7 +82,7 @@ def type_table(X: Inputs) -> TypedTable | None:
 
 
 def find_copies(X: Inputs, rows: FitRows, duplicates: Duplicates) -> Copies:
-    """Find the rows that are copies of one another, unless groups or counts were given."""
+    """Find the rows that are copies of one another, or one person's, unless groups or counts were given."""
     if rows.groups is not None or rows.counts is not None:
         return Copies()
     if isinstance(X, list | tuple) and isinstance(X[0], list | tuple):
@@ -93,7 +93,7 @@ def find_copies(X: Inputs, rows: FitRows, duplicates: Duplicates) -> Copies:
         except InputError:  # the estimator may read columns that Oddsmith cannot
             schema, table = Schema.infer(as_frame(np.column_stack(list(_read_columns(X)))))
     table = table.take(rows.rows) if rows.n_rows < table.n_rows else table
-    copies = group_copies(schema, table, rows.labels, duplicates)
+    copies = group_copies(schema, table, rows.labels, duplicates, set() if rows.time is None else {"time"})
     if copies.is_doubtful and copies.note:
         warn(copies.note)
     return copies

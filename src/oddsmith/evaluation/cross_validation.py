@@ -246,7 +246,7 @@ class CrossValidation:
         else:
             text += " Any tuning, stacking and calibration also used only the training rows."
         if self.copies.groups is not None:
-            text += " Duplicate rows were treated as one group."
+            text += " Copies of a row, or the rows of one person, were treated as one group."
         if self.metadata.groups is not None:
             text += " No group was split between training and test rows."
         if self.has_repeats:

@@ -60,6 +60,8 @@ class Audit(ResultTable):
         denominator is zero.
     note : str
         The threshold, and any subgroups that have such a NaN.
+    index : None
+        An audit's lines are not the rows of an input, so it has no pandas index.
 
     Examples
     --------

@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.core.arrays import Array, Bools, Floats, Integers
 from oddsmith.core.rows import RowMetadata
-from oddsmith.data.duplicates import Copies, DuplicateDecision, Duplicates
+from oddsmith.data.duplicates import Copies, DuplicateDecision, SearchPlan
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 from oddsmith.engine.bins.binner import Binner, SampledTable
@@ -45,8 +45,7 @@ class LabelledRows(NamedTuple):
 class DuplicateSearch(NamedTuple):
     """How copied rows are to be found."""
 
-    duplicates: Duplicates
-    positions: list[int]  # of the columns to compare
+    plan: SearchPlan
     table: SampledTable  # as it was before screening, since an id that was copied with its row is evidence
 
 
@@ -151,12 +150,12 @@ class Dataset(ABC):
         return pool.for_arrays(self.n_rows) if self.is_local else ThreadPool(1)
 
     def with_duplicates_grouped(self) -> Self:
-        """Make the copies of a row one group, unless the user has said how rows are to be split."""
-        if self.search is None or self.search.duplicates == "independent":
+        """Make a group of a row's copies, or of one person's rows, unless the user has said how to split."""
+        if self.search is None or self.search.plan.duplicates == "independent":
             return self
         if self.given & {"groups", "validation"}:
             return self
-        if self.search.duplicates == "auto" and self.given & {"time", "counts"}:
+        if self.search.plan.duplicates == "auto" and self.given & {"time", "counts"}:
             return self
         dataset, decision = self._group_duplicates(self.search)
         dataset = replace(dataset, groups_are_copies=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from oddsmith.core.arrays import Bools, Floats
 from oddsmith.core.counts import WEIGHTS_ARE_COUNTS, are_plainly_counts, could_be_counts
-from oddsmith.data.duplicates import choose_compared_columns, hash_rows, hash_table
+from oddsmith.data.duplicates import choose_compared_columns, hash_rows, hash_table, plan_search
 from oddsmith.data.equal_rows import MAX_JUDGED_ROWS
 from oddsmith.data.ranks import RankedSample, choose_sampling_rates
 from oddsmith.data.screening import find_other_values, screen
@@ -28,9 +28,9 @@ def screen_dataset(dataset: DatasetType, options: IntakeOptions, is_warm_start: 
     rows = dataset.take(dataset.draw_rows(choose_sampling_rates(dataset.class_counts, len(schema.columns))))
     sample = RankedSample.from_rows(schema, rows.table, rows.metadata.labels, dataset.n_rows)
     requested = options.columns.resolve(schema.names)
-    findings = screen(sample, find_varying, requested, has_counts="counts" in dataset.given)
-    compared = choose_compared_columns(schema, findings.row_specific)
-    dataset = replace(dataset, search=DuplicateSearch(options.duplicates, compared, dataset.table))
+    findings = screen(sample, find_varying, requested, dataset.given)
+    plan = plan_search(schema, findings, options.duplicates)
+    dataset = replace(dataset, search=DuplicateSearch(plan, dataset.table))
     if is_warm_start:  # the first fit has settled the columns
         return dataset
     findings.warn(schema, has_groups="groups" in dataset.given)

@@ -195,7 +195,7 @@ class InMemoryDataset(Dataset):
 
     def _group_duplicates(self, search: DuplicateSearch) -> tuple[Self, Copies]:
         assert isinstance(search.table, Table)
-        copies = find_copies(search.positions, search.table, self.metadata.labels, search.duplicates)
+        copies = find_copies(search.plan, search.table, self.metadata.labels)
         return replace(self, metadata=replace(self.metadata, groups=copies.groups)), copies
 
     def _bin_rows(self, encoder: FoldEncoder, features: FeatureInfo, pool: ThreadPool) -> BinnedDataset:

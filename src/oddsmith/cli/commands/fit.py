@@ -15,7 +15,7 @@ from oddsmith.cli.summaries import summarise_model, summarise_rows, summarise_su
 from oddsmith.core.arrays import Integers
 from oddsmith.core.facts import format_facts
 from oddsmith.core.follow_up import check_within_follow_up
-from oddsmith.data.files.features import choose_features, convert_features, refuse_follow_up_times
+from oddsmith.data.files.features import convert_features, refuse_follow_up_times
 from oddsmith.data.files.follow_up import find_cause
 from oddsmith.data.files.labelled import LabelledFile
 from oddsmith.data.files.labels import check_class_sizes, get_positive
@@ -108,7 +108,7 @@ def fit(
     needs_memory = evaluate or cannot_refit
     with open_for_fitting(data, reading, roles.target or "", scheduler, needs_memory) as (file, on_disk):
         offset = offset and file.column(offset)
-        names, left_out = choose_features(file, roles.find_in(file), columns.find_types(file), offset)
+        names, left_out = columns.choose(file, roles, offset)
         options = columns.make_options(file, names)
         rows = _read_rows(file, on_disk, roles, options, earlier, file.columns(out_of_fold.keep))
         refuse_follow_up_times(rows.is_follow_up_time, roles, names, columns.find_types(file))

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping
 
+import numpy as np
 import polars as pl
 
+from oddsmith.core.arrays import Floats
 from oddsmith.core.facts import group_by_description
 from oddsmith.data.column_options import ColumnType
 from oddsmith.data.columns import Dates, Numbers
@@ -11,6 +13,8 @@ from oddsmith.data.files.casting import to_series
 from oddsmith.data.files.roles import ColumnRoles
 from oddsmith.data.files.table_file import TableFile
 from oddsmith.data.frame import Frame
+from oddsmith.data.identifiers import IDENTIFIER, PERSON_ID
+from oddsmith.data.inference import type_columns
 from oddsmith.data.schema import AS_ASKED, TEXT, Schema
 from oddsmith.errors import InputError
 
@@ -20,7 +24,11 @@ _REASONS |= {"duration": "the follow-up time", "entry": "the time of entry"}
 
 
 def choose_features(
-    file: TableFile, roles: ColumnRoles, types: Mapping[str, ColumnType], offset: str | None = None
+    file: TableFile,
+    roles: ColumnRoles,
+    types: Mapping[str, ColumnType],
+    offset: str | None = None,
+    only: Collection[str] = (),
 ) -> tuple[list[str], dict[str, str]]:
     """The columns for X, and why each of the others is left out. A type keeps a column that has a role."""
     if roles.target in types:
@@ -40,6 +48,14 @@ def choose_features(
     }
     left_out |= {name: AS_ASKED for name, column_type in types.items() if column_type == "drop"}
     names = [name for name in file.names if name != roles.target and name not in left_out]
+    if only:
+        if unusable := [name for name in only if name not in names]:
+            reason = left_out.get(unusable[0], "the target")
+            raise InputError(
+                f"--only names {unusable[0]!r}, which is left out ({reason}); take it off that list"
+            )
+        left_out |= {name: AS_ASKED for name in names if name not in only and name not in types}
+        names = [name for name in names if name not in left_out]
     if not names:
         raise InputError("; ".join(["no column is left to learn from", *group_by_description(left_out)]))
     return names, left_out
@@ -58,11 +74,24 @@ def refuse_follow_up_times(
             )
 
 
+def _read_ids(frame: Frame, position: int) -> Floats:
+    """The ids as numbers, with NaN for a row that belongs with no other."""
+    ((column, cells),) = type_columns(frame, [position], {})
+    if not column.is_categorical:
+        return cells
+    return np.where((cells < 0) | (cells == len(column.categories)), np.nan, cells)
+
+
 def convert_features(frame: Frame, schema: Schema) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
     """X with the types that a fit found, and the `column_types` under which any part of it keeps them."""
     columns = []
     types: dict[str, ColumnType] = {}
     for position, column in enumerate(schema.columns):
+        if column.dropped in (PERSON_ID, IDENTIFIER):
+            ids = pl.Series(column.name, _read_ids(frame, position), nan_to_null=True)
+            if ids.drop_nulls().is_duplicated().any():  # it shows each fit which rows belong together
+                columns.append(ids)
+                continue
         if column.dropped:
             values = pl.repeat(None, frame.n_rows, dtype=pl.Float64, eager=True)
         elif isinstance(raw := column.convert(frame.column(position)), Numbers | Dates):

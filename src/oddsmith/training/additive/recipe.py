@@ -35,6 +35,7 @@ from oddsmith.training.train import Recipe, RecipeFit
 
 _N_TIME_FOLDS = 8  # the latest of `MAX_FOLDS`. Earlier ones learn from too few rows to stand for the model
 _INTERCEPT_ITERATIONS = 20
+MAX_STEPS = 32
 
 
 class _Calibration(NamedTuple):
@@ -48,6 +49,7 @@ class AdditiveRecipe(Recipe):
     estimator = "additive"
     interactions: Interactions
     is_linear: bool
+    max_steps: int = MAX_STEPS  # of a column, beside those for special and missing values
     seed: int
 
     def prepare(self, dataset: Dataset) -> Dataset:
@@ -103,7 +105,9 @@ class AdditiveRecipe(Recipe):
                 if k == n_column_rounds:
                     booster.add_terms([design._replace(lanes=ALL_LANES) for design in chosen])
                 booster.advance()
-        shift, terms = make_terms(booster.state, people, len(booster.folds), total_loss, calibration.slope)
+        shift, terms = make_terms(
+            booster.state, people, len(booster.folds), total_loss, calibration.slope, self.max_steps
+        )
         component = AdditiveTerms(calibration.base_score + shift, terms)
         return RecipeFit((component,), _make_learning_curve(curve), calibration.out_of_fold)
 

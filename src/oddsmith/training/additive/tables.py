@@ -12,7 +12,6 @@ from oddsmith.model.components.steps import NumberAxis, Term
 from oddsmith.training.additive.booster import FULL, State, TermFit
 from oddsmith.training.additive.steps import ColumnSteps, People, regroup_axis
 
-_MAX_STEPS = 32  # of a column's own term, beside those for special and missing values
 _MERGE_COST = 1e-5  # the most that one merge may add to the loss, as a fraction of it
 
 
@@ -46,10 +45,10 @@ class _Table:
         """Where the steps have enough people for a value of their own."""
         return reduce(np.outer, [column.is_shared for column in self.columns])
 
-    def merge_steps(self, side: int, max_cost: float, people: People) -> None:
+    def merge_steps(self, side: int, max_cost: float, max_steps: int, people: People) -> None:
         """Merge the steps of one axis that hardly differ. What that hides is added to the errors."""
         column = self.columns[side]
-        groups = self._group_steps(side, max_cost)
+        groups = self._group_steps(side, max_cost, max_steps)
         _, new_steps = regroup_axis(column.axis, groups)
         order = np.argsort(new_steps, kind="stable")
         starts = np.flatnonzero(np.diff(new_steps[order], prepend=-1))
@@ -88,7 +87,7 @@ class _Table:
         factor = self.n_folds - 1 or np.nan
         return factor * values[..., : self.n_folds].var(axis=-1)
 
-    def _group_steps(self, side: int, max_cost: float) -> Int64s:
+    def _group_steps(self, side: int, max_cost: float, max_steps: int) -> Int64s:
         column = self.columns[side]
         n_steps = column.axis.n_steps
         values = np.moveaxis(self.values[..., FULL], side, 0).reshape(n_steps, -1)
@@ -98,13 +97,13 @@ class _Table:
             order = np.argsort(values[order, values.var(axis=0).argmax()], kind="stable")
         groups = np.empty_like(order)
         # With more classes, no one order keeps alike categories together, so no limit can be forced.
-        max_steps = _MAX_STEPS if len(column.amounts) or values.shape[1] == 1 else n_steps
+        max_steps = max_steps if len(column.amounts) or values.shape[1] == 1 else n_steps
         groups[order] = merge_neighbours(values[order], hessians[order], max_cost, max_steps)
         return groups
 
 
 def make_terms(
-    state: State, people: People, n_folds: int, total_loss: float, slope: float
+    state: State, people: People, n_folds: int, total_loss: float, slope: float, max_steps: int
 ) -> tuple[Floats, tuple[Term, ...]]:
     """What the terms add to the base score, and the terms. All is multiplied by the calibration's `slope`."""
     fits = zip(state.terms, state.split_variances(), strict=True)
@@ -114,10 +113,10 @@ def make_terms(
     added = np.zeros(state.terms[0].values.shape[1:])
     for pair in tables[len(singles) :]:
         for side in range(2):
-            pair.merge_steps(side, max_cost, people)
+            pair.merge_steps(side, max_cost, max_steps, people)
         _purify(pair, [singles[column.axis.position] for column in pair.columns])
     for table in singles.values():
-        table.merge_steps(0, max_cost, people)
+        table.merge_steps(0, max_cost, max_steps, people)
         added += table.centre()
     return slope * added[:, FULL], tuple(table.make_term(slope) for table in tables)
 

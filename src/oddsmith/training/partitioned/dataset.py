@@ -123,16 +123,14 @@ class PartitionedDataset(Dataset):
         """The steps of `duplicates.find_copies`, of which only the judging needs rows to travel."""
         assert isinstance(search.table, TableParts)
         first_rows = self.table.first_rows
-        hashes = search.table.parts.map(partial(duplicates.hash_table, search.positions)).persist()
+        hashes = search.table.parts.map(partial(duplicates.hash_table, search.plan.positions)).persist()
         rows = np.concatenate(
             hashes.map(partial(duplicates.draw_judged_rows, self.n_rows), first_rows).gather()
         )
         sample_hashes = np.concatenate(hashes.map(np.take, self.table.locate(rows)).gather())
         labels = self._take_metadata(rows).labels
         fetch = partial(search.table.take, rows)
-        decision = duplicates.judge_repeats(
-            search.positions, fetch, labels, sample_hashes, self.n_rows, search.duplicates
-        )
+        decision = duplicates.judge_repeats(search.plan, fetch, labels, sample_hashes, self.n_rows)
         if decision.chance_repeats is None:
             return self, decision
         keys: Partitions[Array] = hashes.map(
