@@ -17,12 +17,12 @@ from oddsmith.engine.jit.intrinsics import peek, poke
 from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.simd import load, store
 from oddsmith.engine.jit.threads import ThreadPool
-from oddsmith.engine.trees.layout import LANE, PANEL, TILE, Layout
+from oddsmith.engine.trees.layout import LANE, PANEL, Layout
 
 _CLASSES = 8  # in a vector
 _N_CODES = 256
 _ROWS = 4096  # whose vectors stay in the cache between passes
-_LANES = 8  # in a pass
+_LANES = 4  # in a pass
 # With fewer of either, or with a small sample of the rows, each tree is quicker to build its own.
 _MIN_CLASSES = 6
 _MIN_ROWS_PER_THREAD = 10_000
@@ -54,6 +54,7 @@ def build_roots(roots: Int64s, parts: list[Shard], this_round: Round, pool: Thre
 def _add_rows(sums: Int64s, addends: Int64s, shard: Shard, this_round: Round, outputs: Int64s) -> None:
     """Add the rows' `grad_hess` for some scores to `sums`, by lane, code and score."""
     tiles = shard.by_row.tiles
+    width = tiles.shape[2]
     for start in range(shard.start, shard.stop, _ROWS):
         n_rows = min(_ROWS, shard.stop - start)
         for k in range(len(outputs)):
@@ -61,10 +62,10 @@ def _add_rows(sums: Int64s, addends: Int64s, shard: Shard, this_round: Round, ou
             for row in range(n_rows):
                 poke(addends, row * _CLASSES + k, peek(shard.grad_hess, start + row))
         for first in range(0, shard.layout.n_features, _LANES):  # the last lanes may be padding
-            tile = tiles[first // TILE]
+            tile = tiles[first // width]
             for row in range(n_rows):
                 addend = load(addends, row * _CLASSES, _CLASSES)
-                first_code = (start + row) * tile.shape[1] + first % TILE
+                first_code = (start + row) * width + first % width
                 for k in range(_LANES):
                     at = ((first + k) * _N_CODES + peek(tile, first_code + k)) * _CLASSES
                     store(sums, at, load(sums, at, _CLASSES) + addend)

@@ -23,7 +23,7 @@ from oddsmith.engine.jit.threads import barrier_wait, make_barrier
 from oddsmith.engine.trees import grow, weight_limits
 from oddsmith.engine.trees.grow import NO_NODE, NO_SLOT, NOT_PARTITIONED, Grower
 from oddsmith.engine.trees.histogram import accumulate, clear, combine
-from oddsmith.engine.trees.layout import LANE, PANEL, TILE, Layout, get_feature_codes
+from oddsmith.engine.trees.layout import LANE, PANEL, Layout, get_feature_codes
 from oddsmith.engine.trees.partition import get_node_rows, partition
 from oddsmith.engine.trees.records import SPLIT, WeightLimits
 from oddsmith.engine.trees.split import search_panels, start_search
@@ -31,7 +31,7 @@ from oddsmith.engine.trees.split import search_panels, start_search
 N_SPARE_SLOTS = 2  # for two siblings that find no slot free
 # For fewer rows, merging the threads' histograms would cost more than dividing the rows saves.
 _LARGE_NODE_ROWS = 3000
-_FEW_TILES = 4  # for each thread
+_FEW_PANELS = 8  # for each thread
 _SMALL_ROWS_PER_THREAD = 10_000  # of a node that may join a batch
 
 # A job is to search node `first`, whose histogram is in `slot` or must be built there. If there is a
@@ -209,7 +209,7 @@ def _do_jobs(jobs: Array, thread: ThreadState, team: Team) -> None:
     rank, shard, grower, _, _, _ = thread
     n_threads, n_panels = team.n_threads, len(shard.layout.panel_starts) - 1
     n_groups = min(len(jobs), _count_groups(n_threads, shard.layout))
-    if n_threads > 1 and not shard.by_row.is_sparse and len(shard.by_row.tiles) < _FEW_TILES * n_threads:
+    if n_threads > 1 and not shard.by_row.is_sparse and n_panels < _FEW_PANELS * n_threads:
         for k in range(len(jobs)):
             # These jobs run one after another, so they must be larger where the others run side by side.
             if not jobs[k].is_built and grower.nodes[jobs[k].first].n_rows > _LARGE_NODE_ROWS * n_groups:
@@ -270,7 +270,8 @@ def _search(job: Any, panels: range, thread: ThreadState, team: Team) -> None:
     for k in range(n_nodes):
         best = team.best_splits[rank, indices[k]]
         start_search(best, grower.nodes[indices[k]], grower.lane_weights[k], grower.params, layout)
-    step = panels.stop if shard.by_row.is_sparse else TILE // PANEL  # a sparse row is read for all at once
+    # A sparse row is read for all panels at once.
+    step = panels.stop if shard.by_row.is_sparse else (shard.by_row.tiles.shape[2] + PANEL - 1) // PANEL
     start = panels.start
     while start < panels.stop:
         part = range(start, min(panels.stop, (start // step + 1) * step))

@@ -6,9 +6,11 @@ from oddsmith.core.arrays import Int32s, Int64s, UInt8s, UInt32s
 from oddsmith.engine.jit.decorators import helper
 from oddsmith.engine.jit.intrinsics import peek, poke, prefetch
 from oddsmith.engine.jit.simd import Vector, full, lane, load, store
-from oddsmith.engine.trees.layout import LANE, PANEL, TILE, Layout, RowCodes
+from oddsmith.engine.trees.layout import LANE, PANEL, Layout, RowCodes
 
 _PREFETCH_ROWS = 48  # the rows of a small node lie far apart, so fetch them about one memory latency early
+_ROWS_PER_PASS = 4096  # whose codes stay in the second-level cache until the tile's last pass
+_BINS_PER_PASS = 6144  # which stay in the first-level cache
 
 
 @helper
@@ -33,18 +35,27 @@ def accumulate(
     if by_row.is_sparse:
         _add_sparse(histogram, by_row, layout, rows, grad_hess, panels)
         return
-    start_lane = panels.start * PANEL
+    width = by_row.tiles.shape[2]
+    first_lane = panels.start * PANEL
     end = min(panels.stop * PANEL, layout.n_features)
-    while start_lane < end:
-        tile = start_lane // TILE
-        stop_lane = min(end, (tile + 1) * TILE)
-        offsets = layout.lanes[LANE.offset, start_lane:stop_lane]
-        _add_tile(histogram, by_row.tiles[tile], start_lane % TILE, offsets, rows, grad_hess)
-        start_lane = stop_lane
+    while first_lane < end:
+        tile = first_lane // width
+        tile_end = min(end, (tile + 1) * width)
+        for first_row in range(0, len(rows), _ROWS_PER_PASS):
+            some_rows = rows[first_row : first_row + _ROWS_PER_PASS]
+            start = first_lane
+            while start < tile_end:
+                stop = min(tile_end, start + 2 * PANEL)
+                if (stop - start) * layout.lanes[LANE.n_bins, start] > _BINS_PER_PASS:
+                    stop = start + PANEL
+                offsets = layout.lanes[LANE.offset, start:stop]
+                _add_pass(histogram, by_row.tiles[tile], start - tile * width, offsets, some_rows, grad_hess)
+                start = stop
+        first_lane = tile_end
 
 
 @helper
-def _add_tile(
+def _add_pass(
     histogram: Int64s, tile: UInt8s, first_lane: int, offsets: Int32s, rows: UInt32s, grad_hess: Int64s
 ) -> None:
     """Add to the one or two panels from a tile's `first_lane`. This is the innermost loop of a fit."""
@@ -53,18 +64,19 @@ def _add_tile(
     # Bin 0 of lane k is at `base + k`, with one base for each panel.
     first_base = np.int64(peek(offsets, 0))
     second_base = np.int64(peek(offsets, PANEL)) - PANEL if n_lanes > PANEL else 0
-    for position in range(min(_PREFETCH_ROWS, len(rows))):
-        prefetch(tile, peek(rows, position) * width)
-        prefetch(grad_hess, peek(rows, position))
-    for position in range(len(rows)):
-        later_row = peek(rows, min(position + _PREFETCH_ROWS, len(rows) - 1))
-        prefetch(tile, later_row * width)
-        prefetch(grad_hess, later_row)
+    for position in range(-_PREFETCH_ROWS, len(rows)):
+        if position + _PREFETCH_ROWS < len(rows):
+            later_row = peek(rows, position + _PREFETCH_ROWS)
+            prefetch(tile, later_row * width + first_lane)
+            prefetch(tile, later_row * width + first_lane + n_lanes - 1)
+            prefetch(grad_hess, later_row)
+        if position < 0:
+            continue
         row = peek(rows, position)
         addend = peek(grad_hess, row)
         first_code = row * width + first_lane
         # Fixed bounds let LLVM unroll both loops. The last group of four may add to lanes that are padding.
-        for group in range(0, TILE, 4):
+        for group in range(0, 2 * PANEL, 4):
             if group >= n_lanes:
                 break
             for k in range(group, group + 4):

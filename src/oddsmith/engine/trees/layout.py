@@ -3,8 +3,8 @@
 Features are sorted by their count of bins, most first, and a feature's place in that order is its *lane*.
 Sixteen lanes make a *panel*. A panel's histogram has the shape (n_bins, 16), so one vector holds the same
 bin of sixteen features, and a running sum over bins needs no shuffle. A node's histogram is that of each
-panel, end to end. Two panels make a *tile*: the codes of a row that one pass over the rows reads, which
-is as many as keep their histograms in the cache.
+panel, end to end. Up to four panels make a *tile*, in which a row's codes lie together, in about one cache
+line.
 
 For example, if the first panel has 100 bins, the second starts at offset 1,600. Bin 3 of lane 18, the
 third lane of that panel, is then at 1,600 + 3 × 16 + 2.
@@ -26,9 +26,9 @@ from oddsmith.engine.jit.simd import cast, full, lane, load, store
 from oddsmith.engine.jit.threads import ThreadPool
 
 PANEL = 16
-TILE = 2 * PANEL
 EVERY_SET = -1  # all bits set: the feature may share a branch with any other
 
+_MAX_TILE_LANES = 4 * PANEL
 _FEW_BINS = 32  # up to here, a search tries every threshold of a feature, whatever the stride
 _ROWS_PER_TASK = 1 << 16
 
@@ -72,7 +72,7 @@ class RowCodes(NamedTuple):
     """The codes row by row, for histograms. Either `tiles` or the two sparse arrays are empty."""
 
     is_sparse: bool
-    tiles: UInt8s  # (n_tiles, padded rows, up to TILE)
+    tiles: UInt8s  # (n_tiles, padded rows, lanes in a tile)
     row_starts: Int64s  # as in a CSR matrix
     entry_offsets: Int32s  # where in a histogram each stored entry is counted
 
@@ -115,7 +115,9 @@ def arrange_by_row(codes: Codes, layout: Layout, pool: ThreadPool) -> RowCodes:
         entry_offsets = layout.lanes[LANE.offset, entries.indices] + PANEL * entries.data.astype(np.int32)
         return RowCodes(True, np.zeros((0, 0, 0), np.uint8), entries.indptr.astype(np.int64), entry_offsets)
     n_rows = codes.shape[1]
-    tiles = aligned((math.ceil(len(order) / TILE), n_rows, min(TILE, round_up(len(order), 8))), np.uint8)
+    n_tiles = math.ceil(len(order) / _MAX_TILE_LANES)
+    width = round_up(math.ceil(len(order) / n_tiles), PANEL) if n_tiles > 1 else round_up(len(order), 8)
+    tiles = aligned((n_tiles, n_rows, width), np.uint8)
     pool.map(partial(_transpose, codes, order, tiles.view(np.uint64)), range(0, n_rows, _ROWS_PER_TASK))
     return RowCodes(False, tiles, np.zeros(0, np.int64), np.zeros(0, np.int32))
 
@@ -126,7 +128,7 @@ def _transpose(codes: UInt8s, order: Int32s, tiles: UInt64s, start: int) -> None
     n_rows, width = tiles.shape[1:]
     for block in range(start, min(start + _ROWS_PER_TASK, n_rows), BLOCK_ROWS):
         for first in range(0, len(order), 8):
-            target = first // TILE * n_rows * width + first % TILE // 8
+            target = first // 8 // width * n_rows * width + first // 8 % width
             for row in range(block, block + BLOCK_ROWS, 16):
                 words = full(np.uint64(0), 16)
                 for k in range(min(8, len(order) - first)):

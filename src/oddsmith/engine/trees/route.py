@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.core.arrays import Array, Int32s, UInt8s
 from oddsmith.engine.bins.codes import BLOCK_ROWS
 from oddsmith.engine.jit.decorators import helper
-from oddsmith.engine.jit.intrinsics import peek, poke
+from oddsmith.engine.jit.intrinsics import peek, poke, prefetch
 from oddsmith.engine.jit.lookup import lookup
 from oddsmith.engine.jit.memory import aligned
 from oddsmith.engine.jit.simd import Vector, cast, full, load, store, where
@@ -51,7 +51,10 @@ def find_leaves(leaves: Int32s, splits: Int32s, codes: UInt8s, start: int, by_sp
     current = full(np.uint8(0), BLOCK_ROWS)
     for split in range(len(splits)):
         feature = split if by_split else get_field(splits, split, FEATURE)
-        is_right = goes_right(splits, split, load(codes, feature * codes.shape[1] + start, BLOCK_ROWS))
+        first_code = feature * codes.shape[1] + start
+        for row in range(BLOCK_ROWS, 2 * BLOCK_ROWS, 64):  # a processor cannot follow so many streams
+            prefetch(codes, first_code + row)
+        is_right = goes_right(splits, split, load(codes, first_code, BLOCK_ROWS))
         current = where((current == get_field(splits, split, LEAF)) & is_right, split + 1, current)
     store(leaves, 0, cast(current, np.int32))
 

@@ -17,7 +17,7 @@ import numpy as np
 from oddsmith.core.arrays import Float32s, Int32s, Int64s
 from oddsmith.engine.jit import simd
 from oddsmith.engine.jit.decorators import helper
-from oddsmith.engine.jit.intrinsics import count_ones, peek, poke
+from oddsmith.engine.jit.intrinsics import count_ones, peek, poke, prefetch
 from oddsmith.engine.jit.processor import N_LANES
 from oddsmith.engine.jit.random import hash_key, random_below, random_uniforms
 from oddsmith.engine.jit.simd import Vector, arange, bits, cast, full, lane, load, store, view, where
@@ -139,6 +139,8 @@ def _scan_bins(
     bins = best_bins + first_bin
     at = first_bin * PANEL + first_lane % PANEL
     while at < len(sums):
+        for ahead in range(0, N_LANES, 8):  # a wide table's histograms do not fit the cache
+            prefetch(sums, at + ahead + 4 * len(sums))
         left = (left & carry_mask) + view(load(sums, at, N_LANES), np.int32)
         if at >= strides_from:
             for _ in range(min(n_skipped, (len(sums) - 1 - at) // PANEL)):
