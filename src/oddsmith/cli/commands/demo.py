@@ -2,12 +2,8 @@
 
 from pathlib import Path
 
-import polars as pl
-from sklearn.datasets import load_breast_cancer
-
-from oddsmith.cli import arguments, console, reports
-from oddsmith.cli.commands.fit import fit
-from oddsmith.data.files.writing import write_rows
+from oddsmith.cli import arguments, console
+from oddsmith.estimators.compiling import compile_for_first_fit
 
 
 def demo(*, folder: Path = Path("oddsmith-demo"), json: arguments.Json = False) -> None:
@@ -22,6 +18,14 @@ def demo(*, folder: Path = Path("oddsmith-demo"), json: arguments.Json = False) 
     folder : Path, default="oddsmith-demo"
         Where to put the table, the model, the report and a plot.
     """
+    compile_for_first_fit()  # before the slow imports, which it does meanwhile
+    import polars as pl
+    from sklearn.datasets import load_breast_cancer
+
+    from oddsmith.cli import reports
+    from oddsmith.cli.commands.fit import fit
+    from oddsmith.data.files.writing import write_rows
+
     table, model, report = (folder / name for name in ("biopsies.csv", "biopsies.odds", "report.html"))
     plot = folder / "reliability.png"
     folder.mkdir(parents=True, exist_ok=True)
