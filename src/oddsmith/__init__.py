@@ -43,7 +43,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
     from oddsmith.model.files import open_saved as open_saved
     from oddsmith.training.partitioned.parquet import ParquetTable as ParquetTable
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = ("credit", "decision", "drift", "fairness", "metrics", "mlflow", "odds", "planning", "shift")
 _HOMES = {

@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,14 @@ from scipy.sparse import csr_array
 from scipy.special import expit, softmax
 
 import oddsmith
-from oddsmith import CalibratedBoostingClassifier, Calibrator, GradientBoostingClassifier, Policy
+from oddsmith import (
+    AdditiveClassifier,
+    CalibratedBoostingClassifier,
+    CalibratedBoostingSurvival,
+    Calibrator,
+    GradientBoostingClassifier,
+    Policy,
+)
 from oddsmith.cli import main
 
 
@@ -33,6 +41,30 @@ def make_table(first_row, n_rows):
             "ward": [f"ward {number}" for number in k % 4],
         }
     )
+
+
+def make_loans(first_row, n_rows):
+    """Their risk depends on words, a ratio, a gap between dates and a number within its branch."""
+    k = np.arange(first_row, first_row + n_rows)
+    debt, income, days, branch, extra, word, noise = (np.sin(np.outer(range(1, 8), k)) * 4321).round(3) % 1
+    opened = np.datetime64("2024-01-01") + (k * 7 % 900).astype("m8[D]")
+    branch = (branch * 8).astype(int)
+    words = np.array(["late", "paid", "moved", "called", "wrote"])[(word * 5).astype(int)]
+    table = pd.DataFrame(
+        {
+            "debt": (1 + 50 * debt).round(),
+            "income": (1 + 50 * income).round(),
+            "opened": opened,
+            "closed": opened + (days * 30).astype("m8[D]"),
+            "branch": [f"branch {number}" for number in branch],
+            "balance": (100 * (branch + extra)).round(),
+            "note": [
+                f"the client {each} on day {n % 31} of month {n % 12}"
+                for each, n in zip(words, k, strict=True)
+            ],
+        }
+    )
+    return table, np.sum([debt > income, days > 0.5, extra > 0.5, words == "late"], axis=0) + noise
 
 
 def risk_of(table):
@@ -62,6 +94,11 @@ NEW.loc[5, "town"] = "never seen"
 NEW.loc[7, "echo"] = np.nan
 
 
+LOANS, LOAN_RISK = make_loans(0, 900)
+NEW_LOANS, _ = make_loans(1000, 12)
+FOLLOW_UP = {"event": np.arange(len(TRAINING)) % 3, "duration": (5 - risk_of(TRAINING)).round(2)}
+
+
 def fit_plain_classifiers():
     def fit(X, y, options, **arguments):
         return GradientBoostingClassifier(n_estimators=4, random_state=0, **options).fit(X, y, **arguments)
@@ -76,6 +113,7 @@ def fit_plain_classifiers():
         "plain-multiclass": fit(TRAINING, MULTICLASS, {}),
         "plain-multiclass-ovr": fit(TRAINING, MULTICLASS, {"multiclass": "ovr"}),
         "plain-offset": fit(TRAINING, BINARY, {}, offset=TRAINING.echo.to_numpy()),
+        "plain-pruned": fit(TRAINING, BINARY, {"subsample": 0.5, "ccp_alpha": 0.002, "init": "zero"}),
         "plain-prevalence": fit(TRAINING, BINARY, {}).with_prevalence(0.1),
     }
 
@@ -99,6 +137,35 @@ def fit_calibrated_classifiers():
         "calibrated-multiclass-matrix": fit(MULTICLASS, calibration="matrix").with_prevalence(
             [0.6, 0.3, 0.1]
         ),
+    }
+
+
+def keep_few_trees(estimator):
+    """For models that need their rounds to choose their features or members."""
+    model = estimator.model_
+    estimator.model_ = replace(
+        model,
+        components=(model.ensemble.slice_trees(0, min(9, len(model.ensemble.trees))), *model.components[1:]),
+    )
+    return estimator
+
+
+def fit_newer_kinds():
+    """Those that format 1 did not have."""
+    quick = {"effort": "fast", "time_limit": 1e-9}
+    numbers = LOANS[["debt", "income", "balance"]]
+    stripes = (numbers.debt + numbers.income + numbers.balance / 16) // 25 % 3  # which only a network finds
+    survival = CalibratedBoostingSurvival(**quick).fit(TRAINING, FOLLOW_UP)
+    additive = AdditiveClassifier(interactions=[("level", "ward")], special_values={"echo": [0]}, max_steps=5)
+    return {
+        "calibrated-loans": keep_few_trees(CalibratedBoostingClassifier().fit(LOANS, LOAN_RISK > 2.3)),
+        "calibrated-loans-neural": keep_few_trees(CalibratedBoostingClassifier().fit(numbers, stripes)),
+        "calibrated-intervals": CalibratedBoostingClassifier(intervals=True, **quick).fit(TRAINING, BINARY),
+        "additive": additive.fit(TRAINING, BINARY).with_prevalence(0.1),
+        "additive-multiclass": AdditiveClassifier(max_steps=5).fit(TRAINING, MULTICLASS),
+        "survival": survival,
+        "at-horizon": survival.at(5, cause=1),
+        "calibrator-horizon-score": Calibrator("score").fit(TRAINING.echo, FOLLOW_UP, horizon=5, cause=1),
     }
 
 
@@ -146,6 +213,8 @@ def ask_calibrator(calibrator, name):
 
 
 def ask_classifier(model, name):
+    if "loans" in name:
+        return {"probabilities": model.predict_proba(NEW_LOANS), "effects": model.explain(NEW_LOANS).values}
     X = as_matrix(NEW) if "array" in name else NEW
     X = csr_array(X) if "sparse" in name else X
     offset = {"offset": np.linspace(-1, 1, len(NEW))} if "offset" in name else {}
@@ -163,28 +232,37 @@ def ask_classifier(model, name):
         "monitored": drift["name"],
         "drift p-values": drift["p_value"],
     }
+    if "intervals" in name:
+        answers["interval"] = model.predict_risk_interval(X)
     if len(model.classes_) == 2:
         margins = model.alarm_margin(X, **offset).rows.columns
         answers |= {f"alarm {key}": values for key, values in margins.items() if values.dtype.kind == "f"}
     return answers
 
 
+def ask_survival_model(model, name):
+    return {"incidence": model.predict_cumulative_incidence(NEW, [4, 5, 6]), "causes": model.causes_}
+
+
 def ask(saved, name):
     """The answers of an estimator, or of what `open_saved` gives, as plain lists."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", oddsmith.OddsmithWarning)  # of the values that training never met
-        answers = (ask_calibrator if "calibrator" in name else ask_classifier)(saved, name)
-    answers["classes"] = saved.classes_
+        ask_model = ask_survival_model if name == "survival" else ask_classifier
+        answers = (ask_calibrator if "calibrator" in name else ask_model)(saved, name)
+    if name != "survival":
+        answers["classes"] = saved.classes_
     if hasattr(saved, "get_params"):
         answers["options"] = json.dumps(saved.get_params(), sort_keys=True)
-    if hasattr(saved, "learning_curve_"):
+    if len(getattr(saved, "learning_curve_", ())):
         answers["importances"] = saved.feature_importances_
         answers["training loss"] = saved.learning_curve_["training_loss"]
     return {question: np.asarray(answer).tolist() for question, answer in answers.items()}
 
 
 def write_files(folder):
-    for name, model in (fit_plain_classifiers() | fit_calibrated_classifiers() | fit_calibrators()).items():
+    models = fit_plain_classifiers() | fit_calibrated_classifiers() | fit_newer_kinds() | fit_calibrators()
+    for name, model in models.items():
         model.save(folder / f"{name}.odds")
     with tempfile.TemporaryDirectory() as scratch:
         write_with_the_shell(folder, Path(scratch))

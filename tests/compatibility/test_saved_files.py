@@ -1,9 +1,10 @@
 """A file from any release opens whole, and answers as it did in the release that wrote it.
 
-The files in `format_1` and their answers were written by release 0.1.0.
+The files in `format_1` and their answers were written by release 0.1.0, and those in `format_2` by 0.2.0.
 """
 
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from compatibility.saved_files import LABELLED, NEW, ask, write_csv
 
 from oddsmith import load, open_saved
 from oddsmith.cli import main
+from oddsmith.core import storage
 
 FILES = sorted(Path(__file__).parent.glob("format_*/*.odds"))
 every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -41,6 +43,13 @@ def test_a_file_answers_as_it_did_also_when_saved_again(path, tmp_path):
         answers = ask(load(saved), path.stem)
         assert answers.keys() == recorded.keys()
         assert_same_answers(answers, recorded)
+
+
+def test_the_files_of_the_present_format_hold_every_kind_of_record():
+    paths = [path for path in FILES if path.parent.name == f"format_{storage.FORMAT}"]
+    manifests = "".join(zipfile.Path(path, "oddsmith.json").read_text() for path in paths)
+    ours = [name for name, kind in storage._CLASS_BY_NAME.items() if kind.__module__.startswith("oddsmith.")]
+    assert [name for name in ours if f'"record": "{name}"' not in manifests] == []
 
 
 @every_file

@@ -3,17 +3,22 @@
 import io
 import json
 import warnings
-import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from compatibility.damage import (
+    MANIFEST,
+    altered_arrays,
+    altered_manifests,
+    npy,
+    opened,
+    read_entries,
+    zipped,
+)
 
 from oddsmith import CalibratedBoostingClassifier, GradientBoostingClassifier, ModelFileError, load
 from oddsmith.core import storage
-
-MANIFEST = "oddsmith.json"
-WRONG_VALUES = [None, -1, 2**70, float("nan"), "x", [], {"tuple": []}, {"array": "0.npy"}]
 
 
 @pytest.fixture(scope="module", params=["plain", "calibrated"])
@@ -33,35 +38,6 @@ def saved(request, mixed, tmp_path_factory):
     return path, rows
 
 
-def read_entries(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def zipped(entries):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in entries.items():
-            archive.writestr(name, data)
-    return buffer.getvalue()
-
-
-def npy(array):
-    buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=True)
-    return buffer.getvalue()
-
-
-def opened(data, folder):
-    """The model in these bytes, or None if it is refused."""
-    (folder / "damaged.odds").write_bytes(data)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return load(folder / "damaged.odds")
-    except ModelFileError:
-        return None
-
-
 def check_works(model, rows):
     """A model that loads may ask for other input, but what it returns is probabilities."""
     with warnings.catch_warnings(action="ignore"):
@@ -74,31 +50,6 @@ def check_works(model, rows):
         np.testing.assert_allclose(alone[0], p[2], rtol=1e-9)
         assert len(model.predict(rows)) == len(model.decision_function(rows)) == len(rows)
         assert len(model.explain(rows[:3]).log_odds) == 3
-
-
-def altered_arrays(array, rng):
-    yield from (array[:-1] if array.ndim else array[None], np.append(array, array), array[None])
-    yield array.astype(np.int16 if array.dtype.kind in "biuf" else "S1")
-    if array.size and array.dtype.kind in "iuf":
-        whole = array.dtype.kind != "f"
-        ends = [np.iinfo(array.dtype).min, np.iinfo(array.dtype).max, 0, 1] if whole else [np.nan, np.inf, -1]
-        for value in ends * (array.shape[-1] if array.dtype == np.int32 else 1):
-            changed = array.copy()
-            changed.flat[rng.integers(array.size)] = value
-            yield changed
-
-
-def altered_manifests(node):
-    """Copies with one entry replaced or dropped. Of a list, only the first and last entries are."""
-    places = node if isinstance(node, dict) else {0, len(node) - 1} if isinstance(node, list) and node else []
-    for place in places:
-        for wrong in [*WRONG_VALUES, *altered_manifests(node[place])]:
-            changed = node.copy()
-            changed[place] = wrong
-            yield changed
-        changed = node.copy()
-        del changed[place]
-        yield changed
 
 
 def test_a_file_cut_short_is_refused(saved, tmp_path):
@@ -153,6 +104,19 @@ def test_an_index_out_of_range_is_refused(saved, tmp_path, field):
         splits = np.load(io.BytesIO(entries[name]))
         splits[-1] = value
         assert opened(zipped(entries | {name: npy(splits)}), tmp_path) is None
+
+
+@pytest.mark.parametrize(("names", "reason"), [("aaa", "one use of it"), ("abc", "GiB unpacked")])
+def test_a_small_file_cannot_unpack_to_more_than_the_limit(tmp_path, monkeypatch, names, reason):
+    monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 2_000_000)
+    entries = {name: npy(np.zeros(100_000, np.uint8)) for name in names}
+    entries |= {name.upper(): npy(np.ones(1)) for name in names}
+    content = [{"distinct": name.upper(), "places": [name]} for name in names]  # 800 kB each
+    (tmp_path / "m.odds").write_bytes(
+        zipped(entries | {MANIFEST: json.dumps({"format": 2, "content": content})})
+    )
+    with pytest.raises(ModelFileError, match=reason):
+        load(tmp_path / "m.odds")
 
 
 def test_a_pickle_is_never_run(saved, tmp_path):

@@ -79,11 +79,10 @@ def read(path: PathLike) -> Storable:
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                n_bytes = sum(entry.file_size for entry in archive.infolist())
-                require(n_bytes <= MAX_UNPACKED_BYTES, f"at most {MAX_UNPACKED_BYTES >> 30} GiB unpacked")
-                manifest = json.loads(archive.read(_MANIFEST))
+                entries = _Entries(archive)
+                manifest = json.loads(entries.read(_MANIFEST))
                 if manifest["format"] <= FORMAT:
-                    return _decode(migrate(manifest["content"], manifest["format"]), archive, [])
+                    return _decode(migrate(manifest["content"], manifest["format"]), entries, [])
         except Exception as error:  # damage can trip any part of the zip, JSON or array readers
             raise ModelFileError(
                 f"{str(path)!r} is damaged or is not an Oddsmith model ({error}); restore it or fit again"
@@ -158,11 +157,30 @@ def _add_array(array: Array, arrays: dict[str, bytes]) -> str:
     return name
 
 
-def _decode(node: Node, archive: zipfile.ZipFile, shared: list[Storable]) -> Storable:
+class _Entries:
+    """A zip's entries. Each is read once, and all share one limit, or a small file could fill memory."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._unread = set(archive.namelist())
+        self._n_bytes = 0
+        self.count(sum(entry.file_size for entry in archive.infolist()))
+
+    def count(self, n_bytes: int) -> None:
+        self._n_bytes += n_bytes
+        require(self._n_bytes <= MAX_UNPACKED_BYTES, f"at most {MAX_UNPACKED_BYTES >> 30} GiB unpacked")
+
+    def read(self, name: str) -> bytes:
+        require(name in self._unread, f"one entry for {name!r}, and one use of it")
+        self._unread.remove(name)
+        return self._archive.read(name)
+
+
+def _decode(node: Node, entries: _Entries, shared: list[Storable]) -> Storable:
     """Undo `_encode`. `shared` lists the shared records that have been built so far."""
     match node:
         case {"record": name, "fields": nodes}:
-            values = {field: _decode(part, archive, shared) for field, part in nodes.items()}
+            values = {field: _decode(part, entries, shared) for field, part in nodes.items()}
             record = _build_record(_CLASS_BY_NAME[name], values)
             if type(record) in _SHARED_CLASSES:
                 shared.append(record)
@@ -170,17 +188,17 @@ def _decode(node: Node, archive: zipfile.ZipFile, shared: list[Storable]) -> Sto
         case {"shared": number}:
             return shared[number]
         case {"objects": items}:
-            return np.fromiter(_decode(items, archive, shared), dtype=object, count=len(items))
+            return np.fromiter(_decode(items, entries, shared), dtype=object, count=len(items))
         case {"array": name}:
-            return _read_array(archive.read(name))
+            return _read_array(entries.read(name))
         case {"distinct": name, "places": [_] | [_, _] as names}:
-            return _expand_array(*(_read_array(archive.read(each)) for each in (name, *names)))
+            return _expand_array(entries, *(_read_array(entries.read(each)) for each in (name, *names)))
         case {"tuple": items}:
-            return tuple(_decode(items, archive, shared))
+            return tuple(_decode(items, entries, shared))
         case {"pairs": pairs}:
-            return dict(_decode(pairs, archive, shared))
+            return dict(_decode(pairs, entries, shared))
         case list():
-            return [_decode(item, archive, shared) for item in node]
+            return [_decode(item, entries, shared) for item in node]
     require(not isinstance(node, dict), "a known kind of entry")
     return node
 
@@ -192,9 +210,12 @@ def _build_record(record_class: type, values: dict[str, Storable]) -> Storable:
     return getattr(record_class, "from_file", record_class)(**values)
 
 
-def _expand_array(distinct: Array, low_bytes: Array, high_bytes: Array | None = None) -> Array:
+def _expand_array(
+    entries: _Entries, distinct: Array, low_bytes: Array, high_bytes: Array | None = None
+) -> Array:
     require(distinct.ndim == 1 and distinct.itemsize <= 8, "a list of distinct numbers")
-    require(low_bytes.dtype == np.uint8 and low_bytes.size * distinct.itemsize <= MAX_UNPACKED_BYTES, "bytes")
+    require(low_bytes.dtype == np.uint8, "bytes")
+    entries.count(low_bytes.size * distinct.itemsize)
     if high_bytes is None:
         return distinct[low_bytes]
     require(high_bytes.dtype == np.uint8 and high_bytes.shape == low_bytes.shape, "two bytes for each place")

@@ -38,7 +38,7 @@ def fit_samples() -> Iterator[Sample]:
     follow_up = {"event": rng.integers(0, 3, _N_ROWS), "duration": 3 + numbers[:, 0] + noise}
     loans, defaulted = _make_loans(rng)
     deep: dict[str, Any] = {"n_estimators": 3, "max_depth": None, "random_state": 0}
-    pruned: dict[str, Any] = {"n_estimators": 1, "ccp_alpha": 0.001}
+    pruned: dict[str, Any] = {"n_estimators": 1, "ccp_alpha": 0.001, "random_state": 0}
     tall = rng.integers(0, 200, (_N_TALL_ROWS, 4))
 
     fits: dict[str, tuple[Any, Any, Any]] = {
@@ -47,7 +47,7 @@ def fit_samples() -> Iterator[Sample]:
         "sparse": (GradientBoostingClassifier(**deep), sparse.csr_array(wide * (wide > 1.9)), y),
         "wide_frame": (GradientBoostingClassifier(**deep), pl.DataFrame(wide).hstack(loans[:, 4:5]), stripes),
         "pruned": (GradientBoostingClassifier(**pruned), numbers, y),
-        "many_classes": (GradientBoostingClassifier(n_estimators=1, n_jobs=1), tall, tall[:, 0] % 8),
+        "many_classes": (GradientBoostingClassifier(**deep, n_jobs=1), tall, tall[:, 0] % 8),
         "default": (CalibratedBoostingClassifier(), loans, defaulted),
         "neural": (CalibratedBoostingClassifier(), numbers, stripes),
         "additive": (AdditiveClassifier(), numbers, y),
@@ -58,7 +58,7 @@ def fit_samples() -> Iterator[Sample]:
     for name, (estimator, X, outcomes) in fits.items():
         yield Sample(name, estimator.fit(X, outcomes), X)
 
-    by_time = GradientBoostingClassifier(n_estimators=2, column_types={"income": "category"})
+    by_time = GradientBoostingClassifier(**deep, column_types={"income": "category"})
     by_time.fit(loans, defaulted, time=loans["opened"]).apply(loans)
     yield Sample("by_time", by_time, loans)
 
