@@ -56,7 +56,7 @@ def test_the_python_blocks_of_a_page_run_in_order(page):
 def test_the_commands_of_a_tutorial_run_on_its_files(page):
     namespace = {}
     for block in find_blocks(page, "python"):
-        if "write_csv" in block:
+        if "write_csv" in block or "to_csv" in block:
             exec(block, namespace)
     (commands,) = find_blocks(page, "sh")
     for command in commands.replace("\\\n", "").strip().splitlines():

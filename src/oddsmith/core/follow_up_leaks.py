@@ -11,6 +11,7 @@ _MIN_VALUES = 10  # a column with fewer may just split the early from the late
 _MIN_NEAR_COPY_CORRELATION = 0.98  # of ranks
 _MIN_EQUAL_SHARE = 0.25  # of the events
 _MIN_EQUAL_VALUES = 20
+_MAX_TERMS = 100
 _N_EARLIEST = 40
 _MIN_OUTLASTING_SHARE = 0.25  # so many others outlast all the earliest with a chance of about 1 in 100,000
 _EARLY_SHARE = 0.2
@@ -41,6 +42,9 @@ def repeats_duration(values: Floats, follow_up: FollowUp) -> bool:
     followed = _count_time_at_risk(follow_up)
     if _rises_with(values, follow_up.durations) or _rises_with(values, followed):
         return True
+    is_censored = follow_up.events == CENSORED
+    if _is_last_contact(values[is_censored], followed[is_censored]):
+        return True
     # A loan's term says when it is repaid or censored, so a near copy must hold for every cause.
     by_cause = [follow_up.events == cause for cause in np.setdiff1d(follow_up.events, CENSORED)]
     return bool(by_cause) and all(
@@ -63,6 +67,13 @@ def _often_equals(values: Floats, times: Floats) -> bool:
     """As the time to death often equals the time to relapse or death."""
     equal = values[values == times]
     return len(equal) >= _MIN_EQUAL_SHARE * len(times) and len(np.unique(equal)) >= _MIN_EQUAL_VALUES
+
+
+def _is_last_contact(values: Floats, censored_times: Floats) -> bool:
+    """The time to any other event equals the censored subjects' durations. Loans' terms have fewer values."""
+    equal = values[values == censored_times]
+    n_needed = np.clip(len(equal) / 2, _MIN_EQUAL_VALUES, _MAX_TERMS)
+    return bool(2 * len(equal) >= len(values) and len(np.unique(equal)) >= n_needed)
 
 
 def _is_near_copy(values: Floats, times: Floats) -> bool:

@@ -128,7 +128,14 @@ def name_bins(edges: Floats) -> list[str]:
     )
     rounded = [float(f"{edge:.{digits}g}") for edge in edges]
     ends = [f"{edge:.{max(digits, 9)}g}" for edge in rounded]  # 4250, not 4.25e+03
-    return [f"up to {ends[0]}", *(f"{low} to {high}" for low, high in pairwise(ends)), f"over {ends[-1]}"]
+    # `_place_edge` puts an outer edge right beside a repeated value, and the reader needs only that value.
+    for k in {0, len(edges) - 1}:
+        if abs(edges[k]) == _MARGIN:
+            rounded[k], ends[k] = 0.0, "0"
+    is_just_below = 0 < rounded[0] - edges[0] <= 2 * _MARGIN * (abs(rounded[0]) or 1)
+    first = f"{'under' if is_just_below else 'up to'} {ends[0]}"
+    last = f"{ends[0]} or more" if is_just_below and len(edges) == 1 else f"over {ends[-1]}"
+    return [first, *(f"{low} to {high}" for low, high in pairwise(ends)), last]
 
 
 # These two run for each column of each fit, and short lists are quicker to check than arrays.

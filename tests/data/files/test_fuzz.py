@@ -3,13 +3,17 @@
 ODDSMITH_FUZZ=20000 runs that many cases of each kind.
 """
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import random
 import warnings
+import zipfile
 from contextlib import suppress
 
+import pyreadstat
 import pytest
 
 from oddsmith import InputError
@@ -65,11 +69,25 @@ def damaged(rng, intact_files):
 
 
 @pytest.fixture(scope="module")
-def intact_files(clean):
+def intact_files(clean, tmp_path_factory):
     text, parquet, workbook = clean.write_csv().encode(), io.BytesIO(), io.BytesIO()
     clean.write_parquet(parquet)
     clean.write_excel(workbook)
-    return [text, text, text, gzip.compress(text, mtime=0), parquet.getvalue(), workbook.getvalue()]
+    feather, archive = io.BytesIO(), io.BytesIO()
+    clean.write_ipc(feather)
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zipped:
+        zipped.writestr(zipfile.ZipInfo("rows.csv"), text)
+    folder = tmp_path_factory.mktemp("intact")
+    writers = pyreadstat.write_dta, pyreadstat.write_sav, pyreadstat.write_xport
+    for number, write in enumerate(writers):
+        write(clean.to_pandas(), str(folder / str(number)))
+    return [
+        *[text] * 3,
+        *(gzip.compress(text, mtime=0), bz2.compress(text), lzma.compress(text)),
+        *(clean.write_json().encode(), clean.write_ndjson().encode()),
+        *(each.getvalue() for each in (parquet, workbook, feather, archive)),
+        *(path.read_bytes() for path in sorted(folder.iterdir())),
+    ]
 
 
 def read_as_fit_does(path, options):

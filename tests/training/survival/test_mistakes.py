@@ -32,6 +32,7 @@ def to_dates(years):
         (Y.duration * np.where(RNG.random(1000) < 0.02, 2, 1), "duration"),
         (Y.duration.where(Y.event > 0), "duration"),
         (Y.duration + RNG.exponential(5, 1000) * (RNG.random(1000) < 0.6), "duration"),  # a later event
+        (Y.duration + RNG.exponential(5, 1000) * (Y.event > 0), "duration"),  # one that always follows
         (1 - Y.event, "event"),
         (np.where(Y.event, "dead", "alive"), "event"),
     ],
