@@ -1,9 +1,10 @@
 """Fit and predict time of the plain classifier beside its peers, on tables of many shapes.
 
-python benchmarks/boosting_speed.py [--threads N] [--only LEARNER] [CASE ...]
+python benchmarks/boosting_speed.py [--threads N] [--only LEARNER] [--avx2] [CASE ...]
 """
 
 import argparse
+import os
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -87,7 +88,10 @@ def main():
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only")
+    parser.add_argument("--avx2", action="store_true", help="compile Oddsmith as if there were no AVX-512")
     arguments = parser.parse_args()
+    if arguments.avx2:  # Numba reads these when it is imported, which is later
+        os.environ.update(NUMBA_CPU_NAME="znver3", NUMBA_CPU_FEATURES="+avx2,+fma,+bmi,+bmi2,+popcnt")
     warnings.simplefilter("ignore")
     for title in arguments.cases:
         case = CASES[title]

@@ -99,5 +99,7 @@ class Priors:
         """The chance that each jump is real, given all other functions. Most are taken to be exactly 0."""
         gradients = coefficients * (1 / self.variances[jumps] + information)  # were the jump left out
         ratios = 1 + information * _JUMP_VARIANCE
-        evidence = (gradients**2 * _JUMP_VARIANCE / ratios - np.log(ratios)) / 2
-        return expit(evidence + np.log(self.jumps_per_column * self.scales[jumps]))
+        # In float32, logarithms differ from one processor to another, and the model would too.
+        evidence = (gradients**2 * _JUMP_VARIANCE / ratios - np.log(ratios, dtype=float)) / 2
+        prior = np.log(self.jumps_per_column * self.scales[jumps], dtype=float)
+        return expit(evidence + prior).astype(np.float32)
