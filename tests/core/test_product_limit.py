@@ -5,9 +5,30 @@ import pytest
 from simulated_follow_up import make_tied_table
 
 from oddsmith.core.follow_up import FollowUp, as_follow_up
-from oddsmith.core.product_limit import aalen_johansen, count_at_risk
+from oddsmith.core.product_limit import ProductLimit, count_at_risk
 
 TIMES = [1, 4, 9]
+
+
+def aalen_johansen(follow_up, times, weights=None):
+    """The chance of each state at each time, (1 + n_causes, n_times).
+
+    The first row is Kaplan and Meier's chance of no event yet, and the others are the causes' cumulative
+    incidences. They are NaN after the longest follow-up, unless everyone had an event.
+    """
+    times = np.asarray(times, np.float64)
+    weights = np.ones(follow_up.n_rows) if weights is None else weights
+    present = np.flatnonzero(weights)
+    follow_up = follow_up.take(present)
+    estimate = ProductLimit(follow_up, np.inf, weights[present])
+    shape = (1 + len(follow_up.causes), 1 + len(estimate.times))
+    jumps = np.zeros(shape)
+    np.add.at(jumps, (follow_up.events[estimate.known], 1 + estimate.steps), estimate.shares)
+    states = np.cumsum(jumps, axis=1)
+    states[0] = estimate.survival
+    states = states[:, np.searchsorted(estimate.times, times, side="right")]
+    is_known = (times <= follow_up.durations.max(initial=-np.inf)) | estimate.is_complete
+    return np.where(is_known, states, np.nan)
 
 
 def read(table, *names):

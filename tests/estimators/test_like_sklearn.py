@@ -159,11 +159,13 @@ def test_verbose_prints_the_losses_of_round_numbers(capsys):
     "limit", [{"min_weight_fraction_leaf": 0.15}, {"min_impurity_decrease": 0.005}, {"ccp_alpha": 0.004}]
 )
 def test_a_limit_leaves_as_many_leaves_as_in_scikit_learn(limit):
+    # Before release 1.9, scikit-learn measured the impurity on another scale by default.
+    is_old = ensemble.GradientBoostingClassifier().criterion == "friedman_mse"
     sizes = [
         estimator(n_estimators=1, **options).fit(X, Y).estimators_[0, 0].get_n_leaves()
         for estimator, options in [
             (GradientBoostingClassifier, limit),
-            (ensemble.GradientBoostingClassifier, limit),
+            (ensemble.GradientBoostingClassifier, limit | ({"criterion": "squared_error"} if is_old else {})),
             (GradientBoostingClassifier, {}),
         ]
     ]

@@ -33,11 +33,6 @@ class Outcomes(RowMetadata):
     kept: Integers | slice = field(metadata=NOT_PER_ROW)  # which of the caller's rows passed the check
     n_input_rows: int = field(metadata=NOT_PER_ROW)  # how many rows the caller gave
 
-    def select_class(self, label: int) -> tuple[Floats, Floats | None]:
-        """The values and weights of one class's rows."""
-        rows = np.flatnonzero(self.labels == label)
-        return self.values[rows], None if self.weights is None else self.weights[rows]
-
 
 def check_probabilities(
     y: ArrayLike,

@@ -134,27 +134,6 @@ class ProductLimit:
         return np.cumsum(changes[::-1])[-2::-1]
 
 
-def aalen_johansen(follow_up: FollowUp, times: ArrayLike, weights: Floats | None = None) -> Floats:
-    """The chance of each state at each time, (1 + n_causes, n_times).
-
-    The first row is Kaplan and Meier's chance of no event yet, and the others are the causes' cumulative
-    incidences. They are NaN after the longest follow-up, unless everyone had an event.
-    """
-    times = np.asarray(times, np.float64)
-    weights = np.ones(follow_up.n_rows) if weights is None else weights
-    present = np.flatnonzero(weights)
-    follow_up = follow_up.take(present)
-    estimate = ProductLimit(follow_up, np.inf, weights[present])
-    shape = (1 + len(follow_up.causes), 1 + len(estimate.times))
-    jumps = np.zeros(shape)
-    np.add.at(jumps, (follow_up.events[estimate.known], 1 + estimate.steps), estimate.shares)
-    states = np.cumsum(jumps, axis=1)
-    states[CENSORED] = estimate.survival
-    states = states[:, np.searchsorted(estimate.times, times, side="right")]
-    is_known = (times <= follow_up.durations.max(initial=-np.inf)) | estimate.is_complete
-    return np.where(is_known, states, np.nan)
-
-
 def count_at_risk(follow_up: FollowUp, times: ArrayLike, counts: Array | None = None) -> Integers:
     """The number of people under observation, and without an earlier event, at each time."""
     entries = np.zeros(follow_up.n_rows) if follow_up.entries is None else follow_up.entries

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.core.arrays import Floats, Integers, RowIndex
-from oddsmith.core.inputs import as_finite, as_floats, as_vector
+from oddsmith.core.inputs import as_finite, as_floats, as_vector, column_names
 from oddsmith.core.storage import require, stored
 from oddsmith.data.codes import blank_codes, find_codes
 from oddsmith.drift import bins, histograms
@@ -286,7 +286,8 @@ def select_profiled(table: TableProfile, columns: Columns) -> Columns:
 
 def _check_columns(columns: Columns) -> Columns:
     checked: dict[str, Floats | Categorical] = {}
-    for name, column in columns.items():
+    for name in column_names(columns) or columns:  # a polars frame iterates over its columns, not their names
+        column = columns[name]
         label = f"column {name!r}"
         n_rows = count_rows(checked) if checked else None
         if isinstance(column, tuple):
