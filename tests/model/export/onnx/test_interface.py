@@ -34,7 +34,9 @@ def all_differ(p):
 
 @pytest.mark.parametrize("missing", ["", None, np.nan, pd.NA, "N/A", "null"])
 def test_missing_text_however_it_is_spelt(agree, missing):
-    model, X = fitted_on("ward", pd.Categorical(["a", "A", "a ", "ä", "a\0b", None]))
+    model, X = fitted_on(
+        "ward", pd.Categorical.from_codes([0, 1, 2, 3, 4, -1], ["a", "A", "a ", "ä", "a\0b"])
+    )
     given = np.array(["a", "A", "a ", "ä", "a\0b", missing], object)
     assert all_differ(agree(model, X, inputs={"ward": given}))
 
