@@ -7,8 +7,8 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from unittest import mock
 
+import cores
 import peers
 from harness import fastest, simulate
 
@@ -31,30 +31,8 @@ def threads():
     for shape in (10_000, COLUMNS), (100_000, COLUMNS), (1_000_000, COLUMNS), (50_000, 500):
         X, y = simulate(*shape)
         one, two = fit_seconds(X, y, 1), fit_seconds(X, y, 2)
-        print(
-            f"{shape}: two threads ×{one / two:.2f}; {outside_pools(X, y):.1%} of a one-thread fit is serial"
-        )
-
-
-def outside_pools(X, y):
-    """The share of a one-thread fit that is never handed to a pool of threads."""
-    from oddsmith.engine.jit.threads import ThreadPool
-
-    pooled = []
-
-    def timed(method):
-        def call(*arguments):
-            started, result = time.perf_counter(), method(*arguments)
-            pooled.append(time.perf_counter() - started)
-            return result
-
-        return call
-
-    with mock.patch.multiple(
-        ThreadPool, map=timed(ThreadPool.map), run_parallel=timed(ThreadPool.run_parallel)
-    ):
-        whole = fastest(lambda: peers.make("oddsmith", 1).fit(X, y), most=1)
-    return 1 - sum(pooled) / whole
+        shares = cores.serial(lambda n_jobs, X=X, y=y: peers.make("oddsmith", n_jobs).fit(X, y))
+        print(f"{shape}: two threads ×{one / two:.2f}; {shares}", flush=True)
 
 
 def resident(field):
