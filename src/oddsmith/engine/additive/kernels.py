@@ -137,7 +137,7 @@ def update_term(
     """Take `rate` times a Newton step on the loss plus Σ coefficient² / (2·variance), with a free constant.
 
     The step is found by coordinate descent. This updates the `coefficients`, and writes each one's
-    `information` and each step's `changes`. `moves` is room to work in, shaped like the coefficients.
+    `information` and each step's `changes`. `moves` is a buffer, shaped like the coefficients.
     """
     n_steps, n_outputs, _ = changes.shape
     width = n_outputs * LANES

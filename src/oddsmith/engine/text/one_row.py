@@ -10,7 +10,7 @@ from oddsmith.engine.text.tokens import count_ngrams, hash_ngrams, number_keys, 
 
 Index = tuple[Int64s, UInt64s, Int64s]  # as `look_up_keys` takes it
 
-_MAX_LENGTH = 4096  # of a text that the room is made for. No word is shorter than one character
+_MAX_LENGTH = 4096  # of a text that fits the buffers. It has at most as many words
 
 
 class RowTextScorer:
@@ -26,14 +26,14 @@ class RowTextScorer:
         min_square: float,
     ) -> None:
         n_keys = 2 * _MAX_LENGTH
-        room = (
+        buffers = (
             np.zeros(_MAX_LENGTH + 1, np.uint8),
             np.zeros((_MAX_LENGTH, 2), np.int64),
             np.zeros((3, n_keys), np.uint64),
             np.zeros((3, 2 * n_keys), np.int32),
             np.zeros((4, n_keys), np.int64),
         )
-        self._arguments = out, list_kinds(), tokens, ngrams, values, intercepts, min_square, *room
+        self._arguments = out, list_kinds(), tokens, ngrams, values, intercepts, min_square, *buffers
 
     def write(self, text: str) -> bool:
         """Return False, and write nothing, if the text is too long."""
@@ -56,28 +56,28 @@ def _write_features(
     min_square: float,
     kinds: UInt8s,
     spans: Int64s,
-    key_room: UInt64s,
-    number_room: Int32s,
-    place_room: Int64s,
+    key_buffers: UInt64s,
+    number_buffers: Int32s,
+    place_buffers: Int64s,
 ) -> None:
     for at in range(len(points)):
         kinds[at] = all_kinds[min(points[at], LAST_KIND)]
-    keys = key_room[0]
-    tokens = key_room[1]
-    first_places = place_room[0]
-    terms = place_room[1]
+    keys = key_buffers[0]
+    tokens = key_buffers[1]
+    first_places = place_buffers[0]
+    terms = place_buffers[1]
     # A batch has these for each of its texts.
-    ends = place_room[2][0:1]
-    n_words = place_room[2][1:2]
-    n_keys = place_room[2][2:3]
+    ends = place_buffers[2][0:1]
+    n_words = place_buffers[2][1:2]
+    n_keys = place_buffers[2][2:3]
     ends[0] = len(points) - 1
     n_words[0] = 0
-    split_words(points, kinds, ends, spans, keys, n_words, key_room[2])
+    split_words(points, kinds, ends, spans, keys, n_words, key_buffers[2])
     n_keys[0] = 2 * n_words[0]
     n_slots = 1
     while n_slots < 2 * n_keys[0]:
         n_slots *= 2
-    slots = number_room[0][:n_slots]
+    slots = number_buffers[0][:n_slots]
     for slot in range(n_slots):
         slots[slot] = 0
     n_tokens = number_keys(
@@ -85,9 +85,9 @@ def _write_features(
         keys,
         np.bool_(True),
         slots,
-        number_room[1],
-        place_room[3],
-        number_room[2],
+        number_buffers[1],
+        place_buffers[3],
+        number_buffers[2],
         tokens,
         first_places,
     )

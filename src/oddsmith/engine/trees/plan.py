@@ -201,7 +201,7 @@ def _weigh_leaves(
     weights: Floats,
     added: Floats,
 ) -> None:
-    """Weigh each leaf's value, and add those of the sides that have no layer. The last three are room."""
+    """Weigh each leaf's value, and add those of the sides that have no layer. The last three are buffers."""
     for index in range(len(packed.trees)):
         tree = get_tree(packed, index)
         n_leaves = tree.n_splits + 1

@@ -147,7 +147,7 @@ def _round(values: Floats) -> Float32s:
 def add_terms(
     scores: Floats, features: Int64s, tables: Float32s, coefficients: Float32s, codes: UInt8s, values: Floats
 ) -> None:
-    """Add to (n_outputs, n_rows) `scores`. `values` is room for a number for each row."""
+    """Add to (n_outputs, n_rows) `scores`. `values` is a buffer with a number for each row."""
     n_outputs, n_rows = scores.shape
     last_code = tables.shape[1] - 1
     for term in range(len(features)):
